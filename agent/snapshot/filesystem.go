@@ -1,0 +1,104 @@
+package snapshot
+
+// FileSystem is the state of one file system on the node.
+// It stays listed, and so keeps its label key, until its last superblock is gone.
+type FileSystem struct {
+	// Name is the resource's name. For a foreign mount it is the mount point.
+	Name string `json:"name"`
+	Verdict
+	Source    string `json:"source"`
+	MountRoot string `json:"mountRoot"`
+	// Path is MountRoot with the host's symbolic links resolved.
+	Path string `json:"path,omitempty"`
+	// ReadOnlyPath is the second mount, made with "ro", while that exists and works.
+	ReadOnlyPath string `json:"readOnlyPath,omitempty"`
+	// Options are the ones in force.
+	Options []string `json:"options"`
+
+	Required    bool `json:"required"`
+	OnDemand    bool `json:"onDemand"`
+	Maintenance bool `json:"maintenance"`
+	// Removing means that no resource wants it here any more, and that it goes once it is unused.
+	Removing bool `json:"removing"`
+	Mounted  bool `json:"mounted"`
+	// Adopted means that someone else made the mount. The agent never unmounts it.
+	Adopted bool `json:"adopted"`
+	// Holders are the processes and pods that a removal or a remount waits for.
+	Holders []Task `json:"holders,omitempty"`
+
+	ServerVersion string    `json:"serverVersion,omitempty"`
+	Targets       []Target  `json:"targets"`
+	Tunables      []Tunable `json:"tunables"`
+	// Capacity is nil until a server has answered.
+	Capacity *Capacity `json:"capacity,omitempty"`
+	// IO is nil where the statistics cannot be read, as under kernel lockdown.
+	IO       *IO      `json:"io,omitempty"`
+	Counters Counters `json:"counters"`
+}
+
+// TargetKind is MGS, MDT or OST.
+type TargetKind string
+
+// The values of [TargetKind].
+const (
+	MGS TargetKind = "MGS"
+	MDT TargetKind = "MDT"
+	OST TargetKind = "OST"
+)
+
+// TargetState is the agent's judgement of one target.
+type TargetState string
+
+// The values of [TargetState].
+const (
+	TargetUp          TargetState = "up"
+	TargetIdle        TargetState = "idle"
+	TargetRecovering  TargetState = "recovering"
+	TargetLost        TargetState = "lost"
+	TargetDeactivated TargetState = "deactivated"
+)
+
+// Target is the client's connection to one MGS, MDT or OST.
+type Target struct {
+	Name  string      `json:"name"`
+	Kind  TargetKind  `json:"kind"`
+	State TargetState `json:"state"`
+	// Import is Lustre's own word for the connection, such as FULL.
+	Import string `json:"import"`
+	Server string `json:"server,omitempty"`
+}
+
+// Capacity is the size and the free room of a file system.
+type Capacity struct {
+	Bytes          uint64 `json:"bytes"`
+	AvailableBytes uint64 `json:"availableBytes"`
+	Inodes         uint64 `json:"inodes"`
+	FreeInodes     uint64 `json:"freeInodes"`
+	// The fullest single target, by bytes and by inodes. The ratios are the used share, 0 to 1.
+	FullestTarget       string  `json:"fullestTarget,omitempty"`
+	FullestRatio        float64 `json:"fullestRatio"`
+	FullestInodesTarget string  `json:"fullestInodesTarget,omitempty"`
+	FullestInodesRatio  float64 `json:"fullestInodesRatio"`
+}
+
+// IO counts this client's work since the mount.
+type IO struct {
+	ReadBytes    uint64 `json:"readBytes"`
+	WrittenBytes uint64 `json:"writtenBytes"`
+	// Operations is keyed by Lustre's name for the call, such as "open".
+	Operations map[string]uint64 `json:"operations"`
+}
+
+// Counters count the agent's own work on a file system since the agent started.
+type Counters struct {
+	MountAttempts    uint64  `json:"mountAttempts"`
+	MountFailures    uint64  `json:"mountFailures"`
+	LastMountSeconds float64 `json:"lastMountSeconds"`
+	Probes           uint64  `json:"probes"`
+	ProbeFailures    uint64  `json:"probeFailures"`
+	// ProbeSeconds is the time of all the probes that passed.
+	ProbeSeconds     float64 `json:"probeSeconds"`
+	LastProbeSeconds float64 `json:"lastProbeSeconds"`
+	Evictions        uint64  `json:"evictions"`
+	DriftCorrections uint64  `json:"driftCorrections"`
+}

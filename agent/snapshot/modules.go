@@ -1,0 +1,31 @@
+package snapshot
+
+// Modules is the state of the kernel modules.
+type Modules struct {
+	Verdict
+	// Version is the loaded Lustre version.
+	Version string `json:"version,omitempty"`
+	// Origin says where the loaded modules came from: the host, a bundle, or someone else.
+	Origin string `json:"origin,omitempty"`
+	// Pending is a change that waits for a reboot or a drain.
+	Pending *PendingUpgrade `json:"pending,omitempty"`
+	// NextKernels are installed or staged kernels that the node may boot next.
+	NextKernels []NextKernel `json:"nextKernels,omitempty"`
+}
+
+// PendingUpgrade is a difference between the loaded modules and the wanted ones.
+type PendingUpgrade struct {
+	Version string `json:"version,omitempty"`
+	// Parameters are the load-time parameters that differ, as "module.name".
+	Parameters []string `json:"parameters,omitempty"`
+	Message    string   `json:"message"`
+	// Failed means that the new set was tried and did not load. It is not tried again until it changes.
+	Failed bool `json:"failed,omitempty"`
+}
+
+// NextKernel says whether a kernel other than the running one has usable modules.
+type NextKernel struct {
+	Release string `json:"release"`
+	Usable  bool   `json:"usable"`
+	Message string `json:"message,omitempty"`
+}

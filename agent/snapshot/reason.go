@@ -1,0 +1,80 @@
+package snapshot
+
+// Reason is a stable code for a cause. docs/runbook.md has a section for each.
+type Reason string
+
+// Reasons of the modules.
+const (
+	Loaded                Reason = "Loaded"
+	NoModulesForKernel    Reason = "NoModulesForKernel"
+	KernelMismatch        Reason = "KernelMismatch"
+	ModuleVersionsMixed   Reason = "ModuleVersionsMixed"
+	ModuleDamaged         Reason = "ModuleDamaged"
+	SignatureRejected     Reason = "SignatureRejected"
+	ModuleLoadingDisabled Reason = "ModuleLoadingDisabled"
+	ParameterRejected     Reason = "ParameterRejected"
+	WaitingForModules     Reason = "WaitingForModules"
+)
+
+// Reasons of LNet.
+const (
+	Configured           Reason = "Configured"
+	ModulesNotReady      Reason = "ModulesNotReady"
+	InterfaceMissing     Reason = "InterfaceMissing"
+	InterfaceDown        Reason = "InterfaceDown"
+	AddressChanged       Reason = "AddressChanged"
+	NoRouteToServer      Reason = "NoRouteToServer"
+	PortInUse            Reason = "PortInUse"
+	NetworkDriverMissing Reason = "NetworkDriverMissing"
+	LNetFailed           Reason = "LNetFailed"
+)
+
+// Reasons of a file system, and of the mounts as a whole.
+const (
+	Mounted              Reason = "Mounted"
+	NoFileSystems        Reason = "NoFileSystems"
+	LNetNotReady         Reason = "LNetNotReady"
+	Mounting             Reason = "Mounting"
+	NameNotResolved      Reason = "NameNotResolved"
+	ServerUnreachable    Reason = "ServerUnreachable"
+	ConnectionRefused    Reason = "ConnectionRefused"
+	FileSystemNotFound   Reason = "FileSystemNotFound"
+	SubdirectoryNotFound Reason = "SubdirectoryNotFound"
+	OptionRejected       Reason = "OptionRejected"
+	VersionIncompatible  Reason = "VersionIncompatible"
+	MountPointBusy       Reason = "MountPointBusy"
+	TargetsUnavailable   Reason = "TargetsUnavailable"
+	Recovering           Reason = "Recovering"
+	Unresponsive         Reason = "Unresponsive"
+	AccessDenied         Reason = "AccessDenied"
+	MountFailed          Reason = "MountFailed"
+	NotMounted           Reason = "NotMounted"
+	Maintenance          Reason = "Maintenance"
+	Removing             Reason = "Removing"
+	Idle                 Reason = "Idle"
+	WaitingForSource     Reason = "WaitingForSource"
+	WaitingForConfig     Reason = "WaitingForConfig"
+	InvalidConfig        Reason = "InvalidConfig"
+)
+
+// Reasons of an [Impairment].
+const (
+	MGSUnavailable     Reason = "MGSUnavailable"
+	OSTsLost           Reason = "OSTsLost"
+	MDTsLost           Reason = "MDTsLost"
+	TargetsDeactivated Reason = "TargetsDeactivated"
+	FailedOver         Reason = "FailedOver"
+	TargetFull         Reason = "TargetFull"
+	ReadOnly           Reason = "ReadOnly"
+	TasksBlocked       Reason = "TasksBlocked"
+	RemountPending     Reason = "RemountPending"
+	OptionsDiffer      Reason = "OptionsDiffer"
+	TunableNotApplied  Reason = "TunableNotApplied"
+)
+
+// Reasons that only an [Event] has. Evicted is an impairment too, for a while.
+const (
+	Unmounted      Reason = "Unmounted"
+	Evicted        Reason = "Evicted"
+	DriftCorrected Reason = "DriftCorrected"
+)
