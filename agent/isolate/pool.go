@@ -1,0 +1,195 @@
+package isolate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+const (
+	// maxRunning bounds the children that are at work. Stuck ones do not count: one dead file system must not starve the rest.
+	maxRunning = 32
+	// slowCall is how long a call may take before it stops counting toward maxRunning and its child moves to a scope.
+	slowCall = time.Second
+	// spareLife is how long a second idle child is kept. The first stays for good.
+	spareLife = 15 * time.Second
+)
+
+// Options configure a [Pool]. The zero value runs children in the caller's own namespace.
+type Options struct {
+	// MountNamespace is the namespace that children join, such as /proc/1/ns/mnt.
+	MountNamespace string
+	// LockDir is a directory, as children see it, in which calls under way are marked for later agents.
+	LockDir string
+	// Detach moves a child out of the agent's control group, so that it cannot keep the pod or the unit from ending.
+	Detach func(ctx context.Context, pid int) error
+}
+
+// Pool starts children as they are needed and keeps one for the next call. It is safe for concurrent use.
+type Pool struct {
+	options Options
+	slots   chan struct{}
+
+	mu     sync.Mutex
+	idle   []*child
+	calls  map[string]*activeCall
+	closed bool
+}
+
+type activeCall struct {
+	child *child
+	since time.Time
+	stuck bool
+}
+
+var errClosed = errors.New("the agent is stopping")
+
+// NewPool returns a pool with no children yet.
+func NewPool(options Options) *Pool {
+	return &Pool{options: options, slots: make(chan struct{}, maxRunning), calls: map[string]*activeCall{}}
+}
+
+func (p *Pool) do(ctx context.Context, m message) (reply, error) {
+	if err := ctx.Err(); err != nil {
+		return reply{}, fmt.Errorf("%s: %w", m.id(), err)
+	}
+	select {
+	case p.slots <- struct{}{}:
+	case <-ctx.Done():
+		return reply{}, fmt.Errorf("%s: %w", m.id(), ctx.Err())
+	}
+	freeSlot := sync.OnceFunc(func() { <-p.slots })
+	defer freeSlot()
+
+	c, err := p.begin(m.id())
+	if err != nil {
+		return reply{}, fmt.Errorf("%s: %w", m.id(), err)
+	}
+	slow := time.AfterFunc(slowCall, func() {
+		freeSlot()
+		p.detach(c)
+	})
+	defer slow.Stop()
+	spare := context.AfterFunc(ctx, c.kill)
+	answer, err := c.exchange(m)
+	if spare() && err == nil {
+		p.finish(m.id(), c)
+		return answer, nil
+	}
+	p.abandon(m.id(), c)
+	switch {
+	case err == nil:
+		return answer, nil
+	case ctx.Err() != nil:
+		return reply{}, fmt.Errorf("%s: %w", m.id(), ctx.Err())
+	}
+	return reply{}, fmt.Errorf("%s: the child ended without an answer: %w", m.id(), err)
+}
+
+func (p *Pool) begin(id string) (*child, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil, errClosed
+	}
+	if p.calls[id] != nil {
+		return nil, ErrBusy
+	}
+	var c *child
+	for c == nil && len(p.idle) > 0 {
+		c, p.idle = p.idle[len(p.idle)-1], p.idle[:len(p.idle)-1]
+		if c.hasExited() {
+			c.kill()
+			c = nil
+		}
+	}
+	if c == nil {
+		var err error
+		if c, err = startChild(p.options); err != nil {
+			return nil, err
+		}
+	}
+	p.calls[id] = &activeCall{child: c, since: time.Now()}
+	return c, nil
+}
+
+func (p *Pool) finish(id string, c *child) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.calls, id)
+	if p.closed {
+		c.kill()
+		return
+	}
+	c.idleSince = time.Now()
+	p.idle = append(p.idle, c)
+	for len(p.idle) > 1 && time.Since(p.idle[0].idleSince) > spareLife {
+		p.idle[0].kill()
+		p.idle = slices.Delete(p.idle, 0, 1)
+	}
+}
+
+// abandon kills a child and keeps its call's name taken until the kernel lets it go.
+func (p *Pool) abandon(id string, c *child) {
+	c.kill()
+	p.mu.Lock()
+	p.calls[id].stuck = true
+	p.mu.Unlock()
+	go func() {
+		<-c.exited
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.calls, id)
+	}()
+}
+
+// detach is best effort: some hosts have no systemd, or close it to pods.
+func (p *Pool) detach(c *child) {
+	p.mu.Lock()
+	skip := c.scoped || p.options.Detach == nil
+	c.scoped = true
+	p.mu.Unlock()
+	if skip || c.hasExited() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	_ = p.options.Detach(ctx, c.process.Pid)
+}
+
+// Stuck lists the children that were killed and have not ended.
+func (p *Pool) Stuck() []snapshot.StuckChild {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	stuck := []snapshot.StuckChild{}
+	for id, call := range p.calls {
+		if call.stuck {
+			stuck = append(stuck, snapshot.StuckChild{Call: id, PID: call.child.process.Pid, Since: call.since})
+		}
+	}
+	slices.SortFunc(stuck, func(a, b snapshot.StuckChild) int { return strings.Compare(a.Call, b.Call) })
+	return stuck
+}
+
+// Close kills every child. It does not wait for those that the kernel holds.
+func (p *Pool) Close() {
+	p.mu.Lock()
+	p.closed = true
+	for _, c := range p.idle {
+		c.kill()
+	}
+	p.idle = nil
+	var detaching sync.WaitGroup
+	for _, call := range p.calls {
+		call.child.kill()
+		detaching.Go(func() { p.detach(call.child) })
+	}
+	p.mu.Unlock()
+	detaching.Wait()
+}
