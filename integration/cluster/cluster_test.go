@@ -1,0 +1,30 @@
+package cluster
+
+import (
+	"net/http"
+	"testing"
+
+	"k8s.io/client-go/rest"
+)
+
+func TestServiceAccountsObeyRBAC(t *testing.T) {
+	c := Start(t, Options{Scheduler: true, ControllerManager: true, NoCRDs: true})
+	config, err := c.ServiceAccount("default", "default", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for path, want := range map[string]int{"/api": http.StatusOK, "/api/v1/nodes": http.StatusForbidden} {
+		response, err := client.Get(c.URL + path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = response.Body.Close()
+		if response.StatusCode != want {
+			t.Errorf("GET %s = %s; want %d", path, response.Status, want)
+		}
+	}
+}
