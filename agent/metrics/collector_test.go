@@ -1,0 +1,173 @@
+package metrics
+
+import (
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+// troubledNode has one of everything that a metric can show.
+func troubledNode() *snapshot.Node {
+	now := time.Unix(1_800_000_000, 0)
+	return &snapshot.Node{
+		Name: "worker-1", Time: now, Kernel: "6.1.0-40-amd64", AgentVersion: "1.2.3",
+		Modules: snapshot.Modules{
+			Verdict: snapshot.Verdict{Ready: true, Reason: snapshot.Loaded},
+			Version: "2.15.8", Origin: "host",
+			Pending:     &snapshot.PendingUpgrade{Version: "2.17.0"},
+			NextKernels: []snapshot.NextKernel{{Release: "6.1.0-41-amd64"}},
+		},
+		LNet: snapshot.LNet{
+			Verdict:    snapshot.Verdict{Ready: true, Reason: snapshot.Configured, Degraded: []snapshot.Impairment{{Reason: snapshot.InterfaceMissing}}},
+			Interfaces: []snapshot.Interface{{Network: "tcp", Name: "eth0", Up: true}, {Network: "o2ib", Name: "ib0"}},
+			Routes:     []snapshot.Route{{Network: "o2ib1", Gateway: "10.0.0.5@tcp", Up: true}},
+			Traffic: snapshot.Traffic{SentMessages: 1, ReceivedMessages: 2, DroppedMessages: 3, SentBytes: 4,
+				ReceivedBytes: 5, DroppedBytes: 6, Errors: 7, Resends: 8},
+		},
+		Mounts: snapshot.Verdict{Reason: snapshot.ServerUnreachable},
+		FileSystems: []snapshot.FileSystem{{
+			Name: "home", Source: "10.0.0.1@tcp:/home", MountRoot: "/mnt/lustre/home", Required: true, Mounted: true, ServerVersion: "2.17.0",
+			Verdict: snapshot.Verdict{Ready: true, Reason: snapshot.Mounted,
+				Degraded: []snapshot.Impairment{{Reason: snapshot.TargetFull, Message: "bytes"}, {Reason: snapshot.TargetFull, Message: "inodes"}}},
+			Targets: []snapshot.Target{
+				{Name: "home-MDT0000", Kind: snapshot.MDT, State: snapshot.TargetUp},
+				{Name: "home-OST0000", Kind: snapshot.OST, State: snapshot.TargetIdle},
+				{Name: "home-OST0001", Kind: snapshot.OST, State: snapshot.TargetIdle},
+			},
+			Tunables: []snapshot.Tunable{{State: snapshot.TunableApplied}, {State: snapshot.TunableApplied}},
+			Capacity: &snapshot.Capacity{Bytes: 1000, AvailableBytes: 400, Inodes: 100, FreeInodes: 30, FullestRatio: 0.99, FullestInodesRatio: 0.7},
+			IO:       &snapshot.IO{ReadBytes: 11, WrittenBytes: 12, Operations: map[string]uint64{"open": 13}},
+			Counters: snapshot.Counters{MountAttempts: 2, MountFailures: 1, LastMountSeconds: 0.5, Probes: 20, ProbeFailures: 3,
+				ProbeSeconds: 0.25, LastProbeSeconds: 0.125, Evictions: 4, DriftCorrections: 5},
+		}, {
+			Name: "scratch", Source: "10.0.0.2@tcp:/scratch", MountRoot: "/mnt/\"odd\"\n\xff", Required: true,
+			Verdict: snapshot.Verdict{Reason: snapshot.ServerUnreachable},
+		}},
+		Foreign: []snapshot.FileSystem{
+			{Name: "/pods/a", Source: "10.0.0.3@tcp:/fsx", Verdict: snapshot.Verdict{Ready: true, Reason: snapshot.Mounted}},
+			{Name: "/pods/b", Source: "10.0.0.3@tcp:/fsx", Verdict: snapshot.Verdict{Ready: true, Reason: snapshot.Mounted}},
+		},
+		Problems:      []string{"a bad edit"},
+		Tunables:      []snapshot.Tunable{{State: snapshot.TunableUnknown}},
+		StuckChildren: []snapshot.StuckChild{{Call: "mount"}},
+		BlockedTasks:  []snapshot.Task{{Since: now.Add(-time.Minute)}, {Since: now.Add(-90 * time.Second)}, {}},
+	}
+}
+
+func sourcesOf(node *snapshot.Node) Sources {
+	return Sources{Snapshot: func() *snapshot.Node { return node }, Alive: func() bool { return true }}
+}
+
+func ask(handler http.Handler, method, path string) *httptest.ResponseRecorder {
+	answer := httptest.NewRecorder()
+	handler.ServeHTTP(answer, httptest.NewRequest(method, path, nil))
+	return answer
+}
+
+func scrapeText(sources Sources) string {
+	return ask(NewHandler(sources), http.MethodGet, "/metrics").Body.String()
+}
+
+func withoutProcess(text string) []string {
+	return slices.DeleteFunc(slices.Collect(strings.Lines(text)), func(line string) bool {
+		return strings.Contains(line, "lustre_agent_process_")
+	})
+}
+
+func TestScrapeMatchesGolden(t *testing.T) {
+	const golden = "testdata/troubled.prom"
+	sources := sourcesOf(troubledNode())
+	sources.PerTarget = true
+	got := strings.Join(withoutProcess(scrapeText(sources)), "")
+	if *update {
+		if err := os.WriteFile(golden, []byte(got), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(golden)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff(string(want), got); diff != "" {
+		t.Errorf("scrape differs from %s (-want +got):\n%s", golden, diff)
+	}
+	for _, family := range Families() {
+		if !strings.Contains(got, "# TYPE "+family.Name+" ") {
+			t.Errorf("%s is documented, but no scrape has it", family.Name)
+		}
+	}
+}
+
+func TestPromtoolAcceptsScrape(t *testing.T) {
+	if _, err := exec.LookPath("promtool"); err != nil {
+		t.Skip("SKIPPED, NOT PROVED: promtool is not on PATH; `make test` installs it")
+	}
+	sources := sourcesOf(troubledNode())
+	sources.PerTarget = true
+	check := exec.CommandContext(t.Context(), "promtool", "check", "metrics")
+	check.Stdin = strings.NewReader(scrapeText(sources))
+	if out, err := check.CombinedOutput(); err != nil {
+		t.Errorf("promtool check metrics: %v\n%s", err, out)
+	}
+}
+
+func TestScrapeBeforeFirstSnapshotSaysNotReady(t *testing.T) {
+	if text := scrapeText(sourcesOf(nil)); !strings.Contains(text, "\nlustre_agent_ready 0\n") {
+		t.Errorf("no lustre_agent_ready 0 in:\n%s", text)
+	}
+}
+
+func TestPlannedAbsenceIsNotExpected(t *testing.T) {
+	text := scrapeText(sourcesOf(&snapshot.Node{FileSystems: []snapshot.FileSystem{
+		{Name: "maintained", Maintenance: true},
+		{Name: "removed", Removing: true},
+		{Name: "idle", OnDemand: true, Verdict: snapshot.Verdict{Reason: snapshot.Idle}},
+		{Name: "asked-for", OnDemand: true, Verdict: snapshot.Verdict{Reason: snapshot.ServerUnreachable}},
+	}}))
+	for name, want := range map[string]int{"maintained": 0, "removed": 0, "idle": 0, "asked-for": 1} {
+		if line := fmt.Sprintf("lustre_agent_filesystem_expected{filesystem=%q} %d\n", name, want); !strings.Contains(text, line) {
+			t.Errorf("missing %s", line)
+		}
+	}
+}
+
+func nodeWithOSTs(count int) *snapshot.Node {
+	node := troubledNode()
+	for i := range count {
+		node.FileSystems[0].Targets = append(node.FileSystems[0].Targets,
+			snapshot.Target{Name: fmt.Sprintf("home-OST%04x", i+2), Kind: snapshot.OST, State: snapshot.TargetUp})
+	}
+	return node
+}
+
+func TestSeriesDoNotGrowWithTargets(t *testing.T) {
+	few, many := withoutProcess(scrapeText(sourcesOf(nodeWithOSTs(2)))), withoutProcess(scrapeText(sourcesOf(nodeWithOSTs(2000))))
+	if len(few) != len(many) {
+		t.Errorf("%d lines for 2 more OSTs, %d lines for 2000", len(few), len(many))
+	}
+}
+
+func BenchmarkScrape(b *testing.B) {
+	for _, osts := range []int{200, 2000} {
+		b.Run(fmt.Sprintf("osts=%d", osts), func(b *testing.B) {
+			handler := NewHandler(sourcesOf(nodeWithOSTs(osts)))
+			b.ReportAllocs()
+			for b.Loop() {
+				ask(handler, http.MethodGet, "/metrics")
+			}
+		})
+	}
+}

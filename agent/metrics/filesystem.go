@@ -1,0 +1,119 @@
+package metrics
+
+import (
+	"strconv"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+var (
+	fsReady    = defineFS("ready", "Whether the file system takes new work on this node.")
+	fsExpected = defineFS("expected", "Whether the file system should be ready here. It is 0 in maintenance, during removal, and for an idle on-demand one.")
+	fsMounted  = defineFS("mounted", "Whether the file system is in the host's mount table.")
+	fsState    = defineFS("state", "Always 1. The reason for the file system's present state.", "reason")
+	fsDegraded = defineFS("degraded", "Always 1. An impairment that does not stop new work.", "reason")
+	fsInfo     = defineFS("info", "Always 1. What is mounted where.", "source", "mount_root", "required", "server_version")
+	fsHolders  = defineFS("holders", "Processes and pods that an unmount or a remount waits for.")
+	fsTargets  = defineFS("targets", "The file system's targets, by kind and state.", "kind", "state")
+	fsTunables = defineFS("tunables", "The file system's tunables, by what became of them.", "state")
+
+	fsSize          = defineFS("size_bytes", "The size of the file system.")
+	fsAvailable     = defineFS("available_bytes", "The room left for ordinary users.")
+	fsInodes        = defineFS("inodes", "The number of inodes.")
+	fsFreeInodes    = defineFS("free_inodes", "The number of free inodes.")
+	fsFullest       = defineFS("fullest_target_used_ratio", "The used share of the bytes of the fullest target, 0 to 1.")
+	fsFullestInodes = defineFS("fullest_target_inodes_used_ratio", "The used share of the inodes of the target with the fewest left, 0 to 1.")
+
+	fsRead       = defineFS("read_bytes_total", "Bytes that this client read. Absent under kernel lockdown.")
+	fsWritten    = defineFS("written_bytes_total", "Bytes that this client wrote. Absent under kernel lockdown.")
+	fsOperations = defineFS("operations_total", "File operations of this client. Absent under kernel lockdown.", "operation")
+
+	fsMountAttempts = defineFS("mount_attempts_total", "Attempts to mount.")
+	fsMountFailures = defineFS("mount_failures_total", "Attempts to mount that failed.")
+	fsLastMount     = defineFS("last_mount_duration_seconds", "How long the last mount took.")
+	fsProbes        = defineFS("probes_total", "Probes of the metadata server.")
+	fsProbeFailures = defineFS("probe_failures_total", "Probes that failed or passed their deadline.")
+	fsProbeSeconds  = defineFS("probe_seconds_total", "The time of all the probes that passed.")
+	fsLastProbe     = defineFS("last_probe_duration_seconds", "How long the last probe took.")
+	fsEvictions     = defineFS("evictions_total", "Times that a target evicted this client.")
+	fsDrift         = defineFS("drift_corrections_total", "Tunables that were found changed and were set again.")
+
+	targetState = define("target_state", "Always 1. The state of one target. Only with --metrics-per-target.",
+		"filesystem", "target", "kind", "state")
+	foreignMounts = define("foreign_mounts", "Lustre mounts that match no resource, counted by source and state.",
+		"source", "ready", "reason")
+)
+
+func defineFS(name, help string, labels ...string) *Family {
+	return define("filesystem_"+name, help, append([]string{"filesystem"}, labels...)...)
+}
+
+func (s scrape) fileSystem(fs *snapshot.FileSystem) {
+	name := fs.Name
+	s.flag(fsReady, fs.Ready, name)
+	s.flag(fsExpected, !fs.Maintenance && !fs.Removing && fs.Reason != snapshot.Idle, name)
+	s.flag(fsMounted, fs.Mounted, name)
+	s.set(fsState, 1, name, string(fs.Reason))
+	for _, impairment := range fs.Degraded {
+		s.set(fsDegraded, 1, name, string(impairment.Reason))
+	}
+	s.set(fsInfo, 1, name, fs.Source, fs.MountRoot, strconv.FormatBool(fs.Required), fs.ServerVersion)
+	s.set(fsHolders, float64(len(fs.Holders)), name)
+	s.countTargets(fs)
+	for _, t := range fs.Tunables {
+		s.add(fsTunables, 1, name, string(t.State))
+	}
+	if c := fs.Capacity; c != nil {
+		s.set(fsSize, float64(c.Bytes), name)
+		s.set(fsAvailable, float64(c.AvailableBytes), name)
+		s.set(fsInodes, float64(c.Inodes), name)
+		s.set(fsFreeInodes, float64(c.FreeInodes), name)
+		s.set(fsFullest, c.FullestRatio, name)
+		s.set(fsFullestInodes, c.FullestInodesRatio, name)
+	}
+	if io := fs.IO; io != nil {
+		s.set(fsRead, float64(io.ReadBytes), name)
+		s.set(fsWritten, float64(io.WrittenBytes), name)
+		for operation, count := range io.Operations {
+			s.set(fsOperations, float64(count), name, operation)
+		}
+	}
+	c := fs.Counters
+	s.set(fsMountAttempts, float64(c.MountAttempts), name)
+	s.set(fsMountFailures, float64(c.MountFailures), name)
+	s.set(fsLastMount, c.LastMountSeconds, name)
+	s.set(fsProbes, float64(c.Probes), name)
+	s.set(fsProbeFailures, float64(c.ProbeFailures), name)
+	s.set(fsProbeSeconds, c.ProbeSeconds, name)
+	s.set(fsLastProbe, c.LastProbeSeconds, name)
+	s.set(fsEvictions, float64(c.Evictions), name)
+	s.set(fsDrift, float64(c.DriftCorrections), name)
+}
+
+func (s scrape) countTargets(fs *snapshot.FileSystem) {
+	type class struct {
+		kind  snapshot.TargetKind
+		state snapshot.TargetState
+	}
+	counts := map[class]int{}
+	for _, t := range fs.Targets {
+		counts[class{t.Kind, t.State}]++
+	}
+	for c, count := range counts {
+		s.set(fsTargets, float64(count), fs.Name, string(c.kind), string(c.state))
+	}
+}
+
+func (s scrape) eachTarget(fs *snapshot.FileSystem) {
+	for _, t := range fs.Targets {
+		s.set(targetState, 1, fs.Name, t.Name, string(t.Kind), string(t.State))
+	}
+}
+
+// foreign leaves out the mount points: a CSI driver makes a new one for every pod.
+func (s scrape) foreign(mounts []snapshot.FileSystem) {
+	for i := range mounts {
+		m := &mounts[i]
+		s.add(foreignMounts, 1, m.Source, strconv.FormatBool(m.Ready), string(m.Reason))
+	}
+}

@@ -1,0 +1,90 @@
+package metrics
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// Sources are where the handler gets its answers. Snapshot and Alive must not block.
+type Sources struct {
+	// Snapshot returns nil until the agent has looked at the node.
+	Snapshot func() *snapshot.Node
+	Alive    func() bool
+	// Doctor returns the diagnosis as JSON. If it is nil, /doctor is not served.
+	Doctor func(context.Context) ([]byte, error)
+	// PerTarget adds a series for each target.
+	PerTarget bool
+}
+
+const starting = "the agent is starting and has not yet looked at the node"
+
+// NewHandler serves /metrics, /healthz, /readyz, /status and /doctor, to GET and HEAD only.
+func NewHandler(sources Sources) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collector{sources},
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{Namespace: namespace}),
+	)
+	mux := http.NewServeMux()
+	// A compressor's buffers are larger than the whole answer.
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{
+		DisableCompression: true,
+		ErrorHandling:      promhttp.ContinueOnError,
+	}))
+	mux.HandleFunc("GET /healthz", sources.serveAlive)
+	mux.HandleFunc("GET /readyz", sources.serveReady)
+	mux.HandleFunc("GET /status", sources.serveStatus)
+	if sources.Doctor != nil {
+		mux.Handle("GET /doctor", &sharedDoctor{diagnose: sources.Doctor})
+	}
+	return mux
+}
+
+func (s Sources) serveAlive(w http.ResponseWriter, _ *http.Request) {
+	if !s.Alive() {
+		http.Error(w, "the agent's loop has stopped", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+// serveReady gives reason codes only, since it is served without a token.
+func (s Sources) serveReady(w http.ResponseWriter, _ *http.Request) {
+	node := s.Snapshot()
+	switch {
+	case node == nil:
+		http.Error(w, starting, http.StatusServiceUnavailable)
+	case !node.Ready:
+		http.Error(w, fmt.Sprintf("not ready: modules %s, lnet %s, mounts %s", node.Modules.Reason, node.LNet.Reason, node.Mounts.Reason),
+			http.StatusServiceUnavailable)
+	default:
+		_, _ = fmt.Fprintln(w, "ok")
+	}
+}
+
+func (s Sources) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	node := s.Snapshot()
+	if node == nil {
+		http.Error(w, starting, http.StatusServiceUnavailable)
+		return
+	}
+	body, err := json.MarshalIndent(node, "", "  ")
+	writeJSON(w, append(body, '\n'), err)
+}
+
+func writeJSON(w http.ResponseWriter, body []byte, err error) {
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(body)
+}
