@@ -2,15 +2,28 @@ package v1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// LustreClientConfig sets up the Lustre client on the nodes that it selects.
+// LustreClientConfig sets up the Lustre client on the nodes that it selects. With none, the defaults hold.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,shortName=lcc,categories=lustre
+// +kubebuilder:printcolumn:name="Priority",type=integer,JSONPath=`.spec.priority`
+// +kubebuilder:printcolumn:name="Modules",type=string,JSONPath=`.spec.modules.policy`
+// +kubebuilder:printcolumn:name="Profile",type=string,JSONPath=`.spec.profile`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63",message="use a name of 63 characters at most"
 type LustreClientConfig struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
+	// Spec holds a node's modules, networks and tunables.
+	// +optional
+	// +kubebuilder:default={}
 	Spec ClientConfigSpec `json:"spec,omitzero"`
 }
 
 // LustreClientConfigList is a list of client configurations.
+//
+// +kubebuilder:object:root=true
 type LustreClientConfigList struct {
 	metav1.TypeMeta `json:",inline"`
 	metav1.ListMeta `json:"metadata,omitempty"`
@@ -20,15 +33,29 @@ type LustreClientConfigList struct {
 
 // ClientConfigSpec holds a node's modules, networks and tunables.
 type ClientConfigSpec struct {
+	// NodeSelector chooses the nodes. By default, every node that runs the agent.
 	NodeSelector *metav1.LabelSelector `json:"nodeSelector,omitempty"`
-	Priority     int32                 `json:"priority,omitempty"`
-	Profile      Profile               `json:"profile,omitempty"`
-	Modules      Modules               `json:"modules,omitzero"`
-	LNet         LNet                  `json:"lnet,omitzero"`
-	Tunables     map[string]string     `json:"tunables,omitempty"`
+	// Priority decides between configurations that select one node. The highest wins; a tie is an error.
+	// +kubebuilder:default=0
+	Priority int32 `json:"priority,omitempty"`
+	// Profile is a named set of parameters and tunables. Explicit settings win over it.
+	Profile Profile `json:"profile,omitempty"`
+	// Modules says where the kernel modules come from and how they are loaded.
+	// +optional
+	// +kubebuilder:default={}
+	Modules Modules `json:"modules,omitzero"`
+	// LNet lists the node's Lustre networks and routes.
+	// +optional
+	LNet LNet `json:"lnet,omitzero"`
+	// Tunables have lctl's names and apply to the whole node. A file system's own win over them.
+	// +kubebuilder:validation:MaxProperties=128
+	// +kubebuilder:validation:XValidation:rule="self.all(name, name.matches(r'^[a-z][\\w-]*((\\.[\\w*?@-]+)*\\.[\\w-]+)?$'))",message="use lctl's names, like at_max or osc.*.max_rpcs_in_flight, with no '/' and no wildcard in the first or last part"
+	Tunables map[string]string `json:"tunables,omitempty"`
 }
 
 // Profile is a named set of parameters and tunables. Explicit settings win over it.
+//
+// +kubebuilder:validation:Enum=FSx
 type Profile string
 
 // ProfileFSx is what AWS recommends for the node's cores and memory.
@@ -36,13 +63,26 @@ const ProfileFSx Profile = "FSx"
 
 // Modules says where the kernel modules come from and how they are loaded.
 type Modules struct {
-	Policy     ModulePolicy                 `json:"policy,omitempty"`
-	Bundles    []string                     `json:"bundles,omitempty"`
+	// Policy is Load, or Check where something else loads the modules.
+	// +kubebuilder:default=Load
+	Policy ModulePolicy `json:"policy,omitempty"`
+	// Bundles are directories on the host, or OCI images. They are tried in order, after the host's own modules.
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=1024
+	// +listType=atomic
+	Bundles []string `json:"bundles,omitempty"`
+	// Parameters are given to a module when it is loaded, by module and name. They win over the host's modprobe.d.
+	// +kubebuilder:validation:MaxProperties=32
 	Parameters map[string]map[string]string `json:"parameters,omitempty"`
-	Upgrade    UpgradePolicy                `json:"upgrade,omitempty"`
+	// Upgrade says when new modules or parameters replace the loaded ones: OnReboot, or WhenDrained (cordoned and unused).
+	// +kubebuilder:default=OnReboot
+	Upgrade UpgradePolicy `json:"upgrade,omitempty"`
 }
 
 // ModulePolicy says who loads the modules.
+//
+// +kubebuilder:validation:Enum=Load;Check
 type ModulePolicy string
 
 // The values of [ModulePolicy].
@@ -52,6 +92,8 @@ const (
 )
 
 // UpgradePolicy says when new modules or load-time parameters replace the loaded ones.
+//
+// +kubebuilder:validation:Enum=OnReboot;WhenDrained
 type UpgradePolicy string
 
 // The values of [UpgradePolicy].
@@ -62,31 +104,74 @@ const (
 
 // LNet lists the node's Lustre networks and routes.
 type LNet struct {
+	// Networks are brought up before the first mount. By default, the interface that routes to each server.
+	// +kubebuilder:validation:MaxItems=32
+	// +listType=map
+	// +listMapKey=name
 	Networks []Network `json:"networks,omitempty"`
-	Routes   []Route   `json:"routes,omitempty"`
+	// Routes reach remote networks through LNet routers.
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=atomic
+	Routes []Route `json:"routes,omitempty"`
 }
 
 // Network is one LNet network, such as tcp1 or o2ib.
+//
+// +kubebuilder:validation:XValidation:rule="!(has(self.interfaces) && size(self.interfaces) > 0 && has(self.subnets) && size(self.subnets) > 0)",message="give interfaces or subnets, not both"
 type Network struct {
-	Name       string          `json:"name"`
-	Interfaces []string        `json:"interfaces,omitempty"`
-	Subnets    []string        `json:"subnets,omitempty"`
-	Tunables   NetworkTunables `json:"tunables,omitzero"`
+	// Name is the network's type and number, such as tcp1.
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="self.matches(r'^(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f)\\d*$')",message="name an LNet network such as tcp, tcp1, o2ib or efa, not an interface"
+	Name string `json:"name"`
+	// Interfaces are the links to use, by name; for efa, the RDMA devices.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=63
+	// +listType=atomic
+	Interfaces []string `json:"interfaces,omitempty"`
+	// Subnets choose the links that have an address in one of them, such as 10.0.0.0/24.
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=43
+	// +listType=atomic
+	Subnets []string `json:"subnets,omitempty"`
+	// Tunables have lnetctl's names. One that is left out keeps the driver's module parameter.
+	// +optional
+	Tunables NetworkTunables `json:"tunables,omitzero"`
 }
 
 // NetworkTunables have lnetctl's names. One that is left out keeps the driver's module parameter.
 type NetworkTunables struct {
-	PeerTimeout       *int32 `json:"peer_timeout,omitempty"`
-	PeerCredits       *int32 `json:"peer_credits,omitempty"`
+	// PeerTimeout is the seconds of silence after which a peer counts as dead.
+	// +kubebuilder:validation:Minimum=0
+	PeerTimeout *int32 `json:"peer_timeout,omitempty"`
+	// PeerCredits is the most messages in flight to one peer.
+	// +kubebuilder:validation:Minimum=0
+	PeerCredits *int32 `json:"peer_credits,omitempty"`
+	// PeerBufferCredits is the most router buffers for one peer.
+	// +kubebuilder:validation:Minimum=0
 	PeerBufferCredits *int32 `json:"peer_buffer_credits,omitempty"`
-	Credits           *int32 `json:"credits,omitempty"`
-	ConnsPerPeer      *int32 `json:"conns_per_peer,omitempty"`
+	// Credits is the most messages in flight on one interface.
+	// +kubebuilder:validation:Minimum=0
+	Credits *int32 `json:"credits,omitempty"`
+	// ConnsPerPeer is the number of connections to each peer.
+	// +kubebuilder:validation:Minimum=0
+	ConnsPerPeer *int32 `json:"conns_per_peer,omitempty"`
 }
 
 // Route reaches a remote network through an LNet router.
 type Route struct {
-	Network  string `json:"network"`
-	Gateway  string `json:"gateway"`
-	Hops     int32  `json:"hops,omitempty"`
-	Priority int32  `json:"priority,omitempty"`
+	// Network is the remote network, such as o2ib1.
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule="self.matches(r'^(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f)\\d*$')",message="name an LNet network such as tcp, tcp1, o2ib or efa, not an interface"
+	Network string `json:"network"`
+	// Gateway is the router's NID on a local network.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=265
+	Gateway string `json:"gateway"`
+	// Hops is the distance, from 1 to 255. Left out, it is not set.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=255
+	Hops int32 `json:"hops,omitempty"`
+	// Priority orders the routes to one network. The lowest is preferred.
+	// +kubebuilder:validation:Minimum=0
+	Priority int32 `json:"priority,omitempty"`
 }

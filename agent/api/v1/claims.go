@@ -1,0 +1,178 @@
+package v1
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+)
+
+// Claim is one PVC that a namespace is given, with the defaults filled in.
+//
+// +kubebuilder:object:generate=false
+type Claim struct {
+	// FileSystem is the resource's name.
+	FileSystem string
+	Namespace  string
+	Name       string
+	Mode       corev1.PersistentVolumeAccessMode
+	// Subdirectory is clean and relative to mountRoot. Empty means all of it.
+	Subdirectory string
+	MountPath    string
+	Env          string
+	// VolumeName and StorageClass are set only where the PV must look like one of Cray's operator.
+	VolumeName, StorageClass string
+}
+
+// ReadOnly reports whether pods may only read through the claim.
+func (c Claim) ReadOnly() bool { return c.Mode == corev1.ReadOnlyMany }
+
+// accessModes has the widest first.
+var accessModes = []corev1.PersistentVolumeAccessMode{
+	corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod, corev1.ReadOnlyMany,
+}
+
+var claimSuffixes = map[corev1.PersistentVolumeAccessMode]string{
+	corev1.ReadWriteMany:    "-rwx",
+	corev1.ReadWriteOnce:    "-rwo",
+	corev1.ReadWriteOncePod: "-rwop",
+	corev1.ReadOnlyMany:     "-rox",
+}
+
+// CrayVolumeNames returns the names that Cray's operator gives a namespace's PV and PVC.
+func CrayVolumeNames(resource, namespace string, mode corev1.PersistentVolumeAccessMode) (volume, claim string) {
+	stem := resource + "-" + namespace + "-" + strings.ToLower(string(mode))
+	return stem + "-pv", stem + "-pvc"
+}
+
+func (a NamespaceAccess) modes() []corev1.PersistentVolumeAccessMode {
+	if len(a.Modes) == 0 {
+		return accessModes[:1]
+	}
+	return a.Modes
+}
+
+// Claims returns what a namespace is given, the widest mode first. It is empty if the namespace is not listed,
+// or its subdirectory is invalid. It does not look at identity; see [LustreFileSystem.CheckNamespace].
+func (fs *LustreFileSystem) Claims(namespace string) []Claim {
+	access, listed := fs.Spec.Namespaces[namespace]
+	subdirectory, err := nid.CleanSubdirectory(access.Subdirectory)
+	if !listed || err != nil {
+		return nil
+	}
+	var claims []Claim
+	for _, mode := range accessModes {
+		if !slices.Contains(access.modes(), mode) {
+			continue
+		}
+		claim := Claim{
+			FileSystem:   fs.Name,
+			Namespace:    namespace,
+			Name:         cmp.Or(access.ClaimNames[mode], access.ClaimName, fs.Name+claimSuffixes[mode]),
+			Mode:         mode,
+			Subdirectory: subdirectory,
+			MountPath:    path.Clean(cmp.Or(access.MountPath, fs.Spec.MountRoot)),
+			Env:          access.Env,
+		}
+		if class, ok := fs.Annotations[AnnotationCrayStorageClass]; ok {
+			_, crayName, _ := strings.Cut(fs.Annotations[AnnotationCraySource], "/")
+			claim.VolumeName, _ = CrayVolumeNames(cmp.Or(crayName, fs.Name), namespace, mode)
+			claim.StorageClass = class
+		}
+		claims = append(claims, claim)
+	}
+	return claims
+}
+
+// AllClaims returns the claims of every listed namespace, in order of namespace.
+func (fs *LustreFileSystem) AllClaims() []Claim {
+	var claims []Claim
+	for _, namespace := range sortedKeys(fs.Spec.Namespaces) {
+		claims = append(claims, fs.Claims(namespace)...)
+	}
+	return claims
+}
+
+const maxNamespaces = 1024
+
+var envName = regexp.MustCompile(`^[A-Za-z_]\w{0,127}$`)
+
+func (fs *LustreFileSystem) checkNamespaces(errs *FieldErrors) {
+	if !errs.withinLimit("spec.namespaces", len(fs.Spec.Namespaces), maxNamespaces) {
+		return
+	}
+	for _, namespace := range sortedKeys(fs.Spec.Namespaces) {
+		field, before := entry("spec.namespaces", namespace), len(*errs)
+		if len(validation.IsDNS1123Label(namespace)) > 0 {
+			errs.addf(field, "this is not a namespace's name; list each namespace by its exact name")
+		}
+		fs.Spec.Namespaces[namespace].check(errs, field)
+		if len(*errs) > before {
+			continue
+		}
+		modeOf := map[string]corev1.PersistentVolumeAccessMode{}
+		for _, claim := range fs.Claims(namespace) {
+			if other, taken := modeOf[claim.Name]; taken {
+				errs.addf(field+".claimNames", "%s and %s both have the claim %s; rename one", other, claim.Mode, claim.Name)
+			}
+			modeOf[claim.Name] = claim.Mode
+		}
+	}
+}
+
+func (a NamespaceAccess) check(errs *FieldErrors, field string) {
+	if errs.withinLimit(field+".modes", len(a.Modes), len(accessModes)) {
+		for i, mode := range a.Modes {
+			if !slices.Contains(accessModes, mode) {
+				errs.addf(item(field+".modes", i), "%.100q is not an access mode; use ReadWriteMany or ReadOnlyMany", mode)
+			} else if slices.Contains(a.Modes[:i], mode) {
+				errs.addf(item(field+".modes", i), "%s is listed twice; remove one", mode)
+			}
+		}
+	}
+	_, err := nid.CleanSubdirectory(a.Subdirectory)
+	errs.add(field+".subdirectory", err)
+
+	if a.ClaimName != "" {
+		errs.add(field+".claimName", checkClaimName(a.ClaimName))
+		if len(a.Modes) > 1 || len(a.ClaimNames) > 0 {
+			errs.addf(field+".claimName", "it names one claim; with several modes use claimNames alone, like {ReadOnlyMany: data-ro}")
+		}
+	}
+	for _, mode := range sortedKeys(a.ClaimNames) {
+		errs.add(entry(field+".claimNames", mode), checkClaimName(a.ClaimNames[mode]))
+		if !slices.Contains(a.modes(), mode) {
+			errs.addf(entry(field+".claimNames", mode), "this mode is not in modes; add it there or remove it here")
+		}
+	}
+	if a.MountPath != "" {
+		errs.add(field+".mountPath", checkMountPath(a.MountPath))
+	}
+	if a.Env != "" && !envName.MatchString(a.Env) {
+		errs.addf(field+".env", "%.100q is not a variable's name; write it like SCRATCH, with no '$'", a.Env)
+	}
+}
+
+func checkClaimName(name string) error {
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%.100q is not a claim's name; use lower-case letters, digits, '-' and '.'", name)
+	}
+	return nil
+}
+
+func checkMountPath(p string) error {
+	if err := checkAbsolute(p); err != nil {
+		return err
+	}
+	if path.Clean(p) == "/" || strings.Contains(p, ":") {
+		return fmt.Errorf("a container cannot mount at %q; use a path below '/' with no ':', like /scratch", p)
+	}
+	return nil
+}

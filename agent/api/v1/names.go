@@ -1,0 +1,53 @@
+package v1
+
+// DriverName is the CSI driver's name, and the provisioner of our StorageClasses.
+const DriverName = Group
+
+// What a node shows.
+const (
+	// LabelReady is "true" or "false".
+	LabelReady = Group + "/ready"
+	// LabelClientVersion is the version of the loaded Lustre client.
+	LabelClientVersion = Group + "/client-version"
+	// LabelFileSystemPrefix starts the key of each file system's label. See [FileSystemLabel].
+	LabelFileSystemPrefix = "fs." + Group + "/"
+	// FileSystemReady and FileSystemNotReady are the values of a file system's label.
+	FileSystemReady    = "ready"
+	FileSystemNotReady = "not-ready"
+
+	// TaintNotReady is the start-up taint. The agent removes it and never adds it.
+	TaintNotReady = Group + "/not-ready"
+
+	ConditionModulesReady = "LustreModulesReady"
+	ConditionLNetReady    = "LNetReady"
+	ConditionMountsReady  = "LustreMountsReady"
+)
+
+// ConditionReady is the condition of a [LustreFileSystem] that `kubectl wait` uses.
+const ConditionReady = "Ready"
+
+// What namespaces and pods ask of admission.
+const (
+	// LabelInject, set to "true" on a namespace, opts it in to admission.
+	LabelInject = Group + "/inject"
+	// AnnotationUID, AnnotationGID and AnnotationGroups are a namespace's identity. Groups are comma-separated.
+	AnnotationUID    = Group + "/uid"
+	AnnotationGID    = Group + "/gid"
+	AnnotationGroups = Group + "/groups"
+
+	// LabelMount, set to "true" on a pod, asks for its namespace's file systems.
+	LabelMount = Group + "/mount"
+	// AnnotationFileSystems narrows [LabelMount] to a comma-separated list of resource names.
+	AnnotationFileSystems = Group + "/file-systems"
+)
+
+// What the controller puts on a [LustreFileSystem] that stands for one of Cray's.
+const (
+	// AnnotationCraySource is Cray's resource, as namespace/name.
+	AnnotationCraySource = Group + "/cray-source"
+	// AnnotationCrayStorageClass is set where volumes take the names of Cray's operator. It is their storage class.
+	AnnotationCrayStorageClass = Group + "/cray-storage-class"
+)
+
+// FileSystemLabel returns the key of the node label for the named resource.
+func FileSystemLabel(resource string) string { return LabelFileSystemPrefix + resource }

@@ -1,0 +1,17 @@
+// Package config reads the agent's resources from files.
+package config
+
+import v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+
+// Set is everything that one source, files or the cluster, wants of a node.
+type Set struct {
+	FileSystems   []v1.LustreFileSystem
+	ClientConfigs []v1.LustreClientConfig
+	// NodeLabels and Cordoned describe the Node. Files leave them empty.
+	NodeLabels map[string]string
+	Cordoned   bool
+	// Problems says what could not be read, each with its place, cause and fix.
+	Problems []string
+	// Incomplete means that something could not be read, so a resource's absence is not its removal.
+	Incomplete bool
+}

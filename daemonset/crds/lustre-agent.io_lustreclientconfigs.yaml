@@ -1,0 +1,302 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  name: lustreclientconfigs.lustre-agent.io
+spec:
+  group: lustre-agent.io
+  names:
+    categories:
+    - lustre
+    kind: LustreClientConfig
+    listKind: LustreClientConfigList
+    plural: lustreclientconfigs
+    shortNames:
+    - lcc
+    singular: lustreclientconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .spec.modules.policy
+      name: Modules
+      type: string
+    - jsonPath: .spec.profile
+      name: Profile
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LustreClientConfig sets up the Lustre client on the nodes that
+          it selects. With none, the defaults hold.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec holds a node's modules, networks and tunables.
+            properties:
+              lnet:
+                description: LNet lists the node's Lustre networks and routes.
+                properties:
+                  networks:
+                    description: Networks are brought up before the first mount. By
+                      default, the interface that routes to each server.
+                    items:
+                      description: Network is one LNet network, such as tcp1 or o2ib.
+                      properties:
+                        interfaces:
+                          description: Interfaces are the links to use, by name; for
+                            efa, the RDMA devices.
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        name:
+                          description: Name is the network's type and number, such
+                            as tcp1.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: name an LNet network such as tcp, tcp1, o2ib
+                              or efa, not an interface
+                            rule: self.matches(r'^(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f)\d*$')
+                        subnets:
+                          description: Subnets choose the links that have an address
+                            in one of them, such as 10.0.0.0/24.
+                          items:
+                            maxLength: 43
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        tunables:
+                          description: Tunables have lnetctl's names. One that is
+                            left out keeps the driver's module parameter.
+                          properties:
+                            conns_per_peer:
+                              description: ConnsPerPeer is the number of connections
+                                to each peer.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            credits:
+                              description: Credits is the most messages in flight
+                                on one interface.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            peer_buffer_credits:
+                              description: PeerBufferCredits is the most router buffers
+                                for one peer.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            peer_credits:
+                              description: PeerCredits is the most messages in flight
+                                to one peer.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            peer_timeout:
+                              description: PeerTimeout is the seconds of silence after
+                                which a peer counts as dead.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                          type: object
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give interfaces or subnets, not both
+                        rule: '!(has(self.interfaces) && size(self.interfaces) > 0
+                          && has(self.subnets) && size(self.subnets) > 0)'
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  routes:
+                    description: Routes reach remote networks through LNet routers.
+                    items:
+                      description: Route reaches a remote network through an LNet
+                        router.
+                      properties:
+                        gateway:
+                          description: Gateway is the router's NID on a local network.
+                          maxLength: 265
+                          minLength: 1
+                          type: string
+                        hops:
+                          description: Hops is the distance, from 1 to 255. Left out,
+                            it is not set.
+                          format: int32
+                          maximum: 255
+                          minimum: 0
+                          type: integer
+                        network:
+                          description: Network is the remote network, such as o2ib1.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: name an LNet network such as tcp, tcp1, o2ib
+                              or efa, not an interface
+                            rule: self.matches(r'^(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f)\d*$')
+                        priority:
+                          description: Priority orders the routes to one network.
+                            The lowest is preferred.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                      required:
+                      - gateway
+                      - network
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+              modules:
+                default: {}
+                description: Modules says where the kernel modules come from and how
+                  they are loaded.
+                properties:
+                  bundles:
+                    description: Bundles are directories on the host, or OCI images.
+                      They are tried in order, after the host's own modules.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  parameters:
+                    additionalProperties:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    description: Parameters are given to a module when it is loaded,
+                      by module and name. They win over the host's modprobe.d.
+                    maxProperties: 32
+                    type: object
+                  policy:
+                    default: Load
+                    description: Policy is Load, or Check where something else loads
+                      the modules.
+                    enum:
+                    - Load
+                    - Check
+                    type: string
+                  upgrade:
+                    default: OnReboot
+                    description: 'Upgrade says when new modules or parameters replace
+                      the loaded ones: OnReboot, or WhenDrained (cordoned and unused).'
+                    enum:
+                    - OnReboot
+                    - WhenDrained
+                    type: string
+                type: object
+              nodeSelector:
+                description: NodeSelector chooses the nodes. By default, every node
+                  that runs the agent.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              priority:
+                default: 0
+                description: Priority decides between configurations that select one
+                  node. The highest wins; a tie is an error.
+                format: int32
+                type: integer
+              profile:
+                description: Profile is a named set of parameters and tunables. Explicit
+                  settings win over it.
+                enum:
+                - FSx
+                type: string
+              tunables:
+                additionalProperties:
+                  type: string
+                description: Tunables have lctl's names and apply to the whole node.
+                  A file system's own win over them.
+                maxProperties: 128
+                type: object
+                x-kubernetes-validations:
+                - message: use lctl's names, like at_max or osc.*.max_rpcs_in_flight,
+                    with no '/' and no wildcard in the first or last part
+                  rule: self.all(name, name.matches(r'^[a-z][\w-]*((\.[\w*?@-]+)*\.[\w-]+)?$'))
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: use a name of 63 characters at most
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources: {}
