@@ -1,0 +1,110 @@
+{{- $certificate := include "lustre-agent.metricsCertificate" . }}
+{{- $token := .Values.metrics.tokenSecretName }}
+{{- $scheme := empty $certificate | ternary "http" "https" }}
+{{- if and $token (not $certificate) }}
+{{- fail "metrics.tokenSecretName: a token without TLS would cross the network in clear text; set metrics.tls too" }}
+{{- end }}
+{{- range $key, $_ := .Values.agent.nodeSelector }}
+{{- if regexMatch "^(fs\\.lustre-agent\\.io/|lustre-agent\\.io/(ready|client-version)$)" $key }}
+{{- fail (printf "agent.nodeSelector: the agent itself sets %s, so it would never start; select on a label of your own" $key) }}
+{{- end }}
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
+{{ include "lustre-agent.metadata" (list . "lustre-agent") }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "lustre-agent.nodeSelectorLabels" . | nindent 6 }}
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ .Values.agent.maxUnavailable | toJson }}}
+  # Long enough for a version that crashes at start to stop the rollout.
+  minReadySeconds: 5
+  template:
+    metadata:
+      labels:
+        {{- merge (include "lustre-agent.nodeSelectorLabels" . | fromYaml) .Values.agent.podLabels | toYaml | nindent 8 }}
+      {{- $annotations := deepCopy .Values.agent.podAnnotations }}
+      {{- if eq (include "lustre-agent.platform" .) "openshift" }}
+      {{- $_ := set $annotations "openshift.io/required-scc" "privileged" }}
+      {{- end }}
+      {{- with $annotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: lustre-agent
+      # LNet lives in the host's network namespace.
+      hostNetwork: true
+      # The agent reaches the host through PID 1, so it needs no host mount and can leak none.
+      hostPID: true
+      terminationGracePeriodSeconds: 15
+      {{- include "lustre-agent.placement" (list . .Values.agent) | nindent 6 }}
+      {{- with .Values.agent.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      containers:
+        - name: agent
+          image: {{ include "lustre-agent.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - run
+            - --listen=:{{ .Values.agent.port }}
+            {{- if ne .Values.agent.kubeletDir "/var/lib/kubelet" }}
+            - {{ printf "--kubelet-dir=%s" .Values.agent.kubeletDir | quote }}
+            {{- end }}
+            {{- if .Values.agent.observeOnly }}
+            - --observe-only
+            {{- end }}
+            {{- if .Values.metrics.perTarget }}
+            - --metrics-per-target
+            {{- end }}
+            {{- if $certificate }}
+            - --tls-cert-file=/secrets/tls.crt
+            - --tls-key-file=/secrets/tls.key
+            {{- end }}
+            {{- if $token }}
+            - --token-file=/secrets/token
+            {{- end }}
+            {{- range .Values.agent.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          env:
+            {{- include "lustre-agent.env" .Values.agent | nindent 12 }}
+          ports:
+            - {name: {{ $scheme }}, containerPort: {{ .Values.agent.port }}}
+          # Every probe asks /healthz. With /readyz, a server outage would stall a rollout.
+          # This one never gives up, so an agent whose port is taken is left to do its work.
+          startupProbe:
+            httpGet: {path: /healthz, port: {{ $scheme }}, scheme: {{ upper $scheme }}}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 100000000
+          livenessProbe:
+            httpGet: {path: /healthz, port: {{ $scheme }}, scheme: {{ upper $scheme }}}
+            periodSeconds: 30
+            timeoutSeconds: 10
+            failureThreshold: 4
+          securityContext:
+            privileged: true
+            runAsUser: 0
+            runAsGroup: 0
+            readOnlyRootFilesystem: true
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            {{- toYaml .Values.agent.resources | nindent 12 }}
+      {{- if $certificate }}
+          volumeMounts:
+            - {name: secrets, mountPath: /secrets, readOnly: true}
+      volumes:
+        - name: secrets
+          projected:
+            defaultMode: 0400
+            sources:
+              - secret: {name: {{ quote $certificate }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
+              {{- if $token }}
+              - secret: {name: {{ quote $token }}, items: [{key: token, path: token}]}
+              {{- end }}
+      {{- end }}

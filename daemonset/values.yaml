@@ -1,0 +1,100 @@
+# auto, kubernetes, eks or openshift. auto asks the cluster, which `helm template` cannot do.
+platform: auto
+
+image:
+  # Where you pushed the result of `make image`.
+  repository: localhost/lustre-agent
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Wins over the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets in the release's namespace.
+  pullSecrets: []
+
+# LustreFileSystem specs by name. Helm never deletes one: use `kubectl delete`.
+fileSystems: {}
+#  scratch:
+#    source: 10.0.0.1@tcp:/testfs
+#    mountRoot: /mnt/lustre/scratch
+
+# LustreClientConfig specs by name. Helm never deletes one: use `kubectl delete`.
+clientConfigs: {}
+
+agent:
+  # Report on the mounts that others made, and change nothing on the host.
+  observeOnly: false
+  # The host port of /metrics, /healthz, /readyz, /status and /doctor.
+  port: 9988
+  # The kubelet's root directory. Empty turns the CSI node plugin off.
+  kubeletDir: /var/lib/kubelet
+  # Which nodes run the agent. Never select on a label that the agent sets.
+  nodeSelector: {}
+  # Fargate nodes are left out by default, since they run no DaemonSets.
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+          - matchExpressions:
+              - {key: eks.amazonaws.com/compute-type, operator: NotIn, values: [fargate]}
+  # The start-up taint is tolerated whatever this says.
+  tolerations:
+    - operator: Exists
+  priorityClassName: system-node-critical
+  # No limit: unpacking modules needs far more memory than idling does.
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+  # How many agents an upgrade replaces at once. Mounts and running pods are not affected.
+  maxUnavailable: 10%
+  podAnnotations: {}
+  podLabels: {}
+  extraArgs: []
+  # Environment variables, such as HTTPS_PROXY for module images.
+  env: []
+
+controller:
+  # Without it nodes still mount and report, but there are no claims, admission, FSx or fleet status.
+  enabled: true
+  replicas: 2
+  nodeSelector: {}
+  # Empty spreads the replicas over nodes.
+  affinity: {}
+  # The start-up taint is tolerated whatever this says.
+  tolerations:
+    - {key: CriticalAddonsOnly, operator: Exists}
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+  # For IRSA, set eks.amazonaws.com/role-arn here.
+  serviceAccountAnnotations: {}
+  podAnnotations: {}
+  podLabels: {}
+  extraArgs: []
+  env: []
+
+nodePolicy:
+  # Confine each agent to its own Node, and agents and controller to our labels, annotations, conditions and taint.
+  enabled: true
+
+metrics:
+  # Add a series for each target of each file system.
+  perTarget: false
+  tls:
+    # A Secret with tls.crt, tls.key and ca.crt. Setting it turns on HTTPS.
+    secretName: ""
+    # Have OpenShift's service CA issue the certificate instead.
+    openshiftServiceCA: false
+    # The name in the certificate. Empty means lustre-agent-metrics.NAMESPACE.svc.
+    serverName: ""
+  # A Secret whose key `token` is asked of every request but the probes. Needs TLS.
+  tokenSecretName: ""
+
+monitoring:
+  # The PodMonitor and the PrometheusRule: true, false, or auto for where their CRDs are installed.
+  enabled: auto
+  # Labels that your Prometheus selects these objects by.
+  labels: {}
+  interval: 30s
+  # Put the dashboards in a ConfigMap for Grafana's sidecar.
+  dashboards: false
+  dashboardLabels: {grafana_dashboard: "1"}
