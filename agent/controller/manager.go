@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 )
 
 // LeaseName is the Lease, in the controller's namespace, that the leader holds.
@@ -35,7 +37,7 @@ type Options struct {
 // patch them and never update them.
 func NewManager(restConfig *rest.Config, options Options, adjust ...func(*manager.Options)) (manager.Manager, error) {
 	scheme := runtime.NewScheme()
-	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme)
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, v1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return nil, err
 	}
