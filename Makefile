@@ -1,0 +1,80 @@
+# `make help` lists the targets. Those of the other parts are in scripts/make.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+
+export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
+
+# Programs that are not on PATH are installed here.
+export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lustre-agent/tools
+export PATH := $(PATH):$(TOOLS_DIR)/bin:/usr/sbin:/sbin
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+
+# The lab needs root. Root keeps its own build cache, and only reads the user's modules.
+AS_ROOT = $(if $(filter 0,$(shell id -u)),env,sudo env "PATH=$$PATH" "GOFLAGS=$$GOFLAGS" CGO_ENABLED=0 \
+	GOMODCACHE=$(shell go env GOMODCACHE) LUSTRE_DIST=$(LUSTRE_DIST) LAB_CACHE=$(LAB_CACHE))
+
+.PHONY: help build clean tools test test-unit test-kernel test-lustre need-lustre bench demo lint lint-go generate generate-go check-generated
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z][a-z0-9-]*:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+##@ Build and try
+
+build: ## Build bin/lustre-agent and bin/lustre-agent-controller
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./agent/cmd/...
+
+demo: ## Show bring-up, an outage and recovery: simulated, or with LUSTRE_DIST on real Lustre
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o bin/ ./agent/cmd/lustre-agent ./integration/cmd/demo
+	$(if $(LUSTRE_DIST),scripts/install-packages.sh && $(AS_ROOT)) bin/demo
+
+clean: ## Remove what was built in this checkout
+	rm -rf bin dist .cache
+
+##@ Test
+
+tools: ## Install the packages and programs that the tests need
+	scripts/install-packages.sh
+	scripts/install-programs.sh etcd kube-apiserver kube-scheduler kube-controller-manager kubelet kubectl helm kustomize
+	go mod download
+
+test: test-unit test-kernel $(if $(LUSTRE_DIST),test-lustre) ## Run every tier; Lustre's only if LUSTRE_DIST is set
+	@$(if $(LUSTRE_DIST),,echo 'NOTE: the Lustre tier did NOT run, because LUSTRE_DIST is not set. See docs/development.md.')
+
+test-unit: tools ## Run the unit and cluster tiers, which need no root
+	go test -timeout 20m $(TESTFLAGS) ./...
+
+test-kernel: tools ## Run the tests that boot a kernel in QEMU
+	$(AS_ROOT) scripts/test-tier.sh kernel -p 2 -timeout 30m $(TESTFLAGS)
+
+test-lustre: need-lustre tools ## Run the tests on real Lustre, from LUSTRE_DIST
+	$(AS_ROOT) scripts/test-tier.sh lustre -p 1 -timeout 3h $(TESTFLAGS)
+
+need-lustre:
+	@test -d '$(LUSTRE_DIST)' || { echo 'Set LUSTRE_DIST to a directory of Lustre builds. See docs/development.md.' >&2; exit 1; }
+
+bench: ## Run the benchmarks; those on real Lustre only if LUSTRE_DIST is set
+
+##@ Check
+
+lint: lint-go ## Run the linters, on all build tags
+
+lint-go:
+	scripts/install-programs.sh golangci-lint
+	go vet -tags kernel,lustre ./...
+	golangci-lint run ./...
+
+generate: generate-go ## Rewrite the generated files
+
+generate-go:
+	go generate ./...
+
+check-generated: ## Fail if `make generate` changes a file
+	scripts/check-generated.sh $(MAKE) --no-print-directory generate
+
+##@ Parts
+
+include $(wildcard scripts/make/*.mk)
