@@ -220,7 +220,7 @@ spec:
                       x-kubernetes-validations:
                       - message: the subdirectory may not hold '..'; give the path
                           from the file system's root
-                        rule: '!(''/'' + self + ''/'').contains(''/../'')'
+                        rule: '!self.matches(r''(^|/)\.\.(/|$)'')'
                   type: object
                   x-kubernetes-validations:
                   - message: claimName names one claim; with several modes use claimNames
@@ -317,7 +317,7 @@ spec:
                 x-kubernetes-validations:
                 - message: the subdirectory may not hold '..'; give the path from
                     the file system's root
-                  rule: '!(''/'' + self + ''/'').contains(''/../'')'
+                  rule: '!self.matches(r''(^|/)\.\.(/|$)'')'
                 - message: Lustre's mount options cannot carry a comma, quote, backslash
                     or placeholder; mount the parent or rename it
                   rule: '!self.matches(r''[,\x22\x5c<>[:cntrl:]]'')'
@@ -347,15 +347,17 @@ spec:
             - message: the file system's name and subdirectory are immutable, since
                 an edit would re-point every volume; create another resource
               rule: '(has(self.source) ? self.source.substring(self.source.indexOf('':/'')
-                + 1) : (has(self.name) ? self.name : self.?fsx.?mountName.orValue(''''))
-                + ''/'' + self.?subdirectory.orValue('''')).trim().findAll(''[^/]+'',
-                64) == (has(oldSelf.source) ? oldSelf.source.substring(oldSelf.source.indexOf('':/'')
-                + 1) : (has(oldSelf.name) ? oldSelf.name : oldSelf.?fsx.?mountName.orValue(''''))
-                + ''/'' + oldSelf.?subdirectory.orValue('''')).trim().findAll(''[^/]+'',
-                64)'
+                + 1) : (has(self.name) ? self.name : has(self.fsx) && has(self.fsx.mountName)
+                ? self.fsx.mountName : '''') + ''/'' + (has(self.subdirectory) ? self.subdirectory
+                : '''')).trim().findAll(''[^/]+'') == (has(oldSelf.source) ? oldSelf.source.substring(oldSelf.source.indexOf('':/'')
+                + 1) : (has(oldSelf.name) ? oldSelf.name : has(oldSelf.fsx) && has(oldSelf.fsx.mountName)
+                ? oldSelf.fsx.mountName : '''') + ''/'' + (has(oldSelf.subdirectory)
+                ? oldSelf.subdirectory : '''')).trim().findAll(''[^/]+'')'
             - message: fsx.fileSystemId is immutable, since an edit would re-point
                 every volume; create another resource
-              rule: self.?fsx.?fileSystemId.orValue('') == oldSelf.?fsx.?fileSystemId.orValue('')
+              rule: '(has(self.fsx) && has(self.fsx.fileSystemId) ? self.fsx.fileSystemId
+                : '''') == (has(oldSelf.fsx) && has(oldSelf.fsx.fileSystemId) ? oldSelf.fsx.fileSystemId
+                : '''')'
           status:
             description: Status is written by the controller.
             properties:

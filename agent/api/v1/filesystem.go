@@ -46,8 +46,8 @@ type LustreFileSystemList struct {
 // +kubebuilder:validation:XValidation:rule="[has(self.name) || has(self.mgsNids), has(self.source), has(self.fsx)].exists_one(given, given)",message="name the file system in one way: name and mgsNids, or source, or fsx"
 // +kubebuilder:validation:XValidation:rule="has(self.name) == has(self.mgsNids)",message="name and mgsNids go together; give both"
 // +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.subdirectory))",message="source holds the subdirectory; append it there and remove subdirectory"
-// +kubebuilder:validation:XValidation:rule="(has(self.source) ? self.source.substring(self.source.indexOf(':/') + 1) : (has(self.name) ? self.name : self.?fsx.?mountName.orValue('')) + '/' + self.?subdirectory.orValue('')).trim().findAll('[^/]+', 64) == (has(oldSelf.source) ? oldSelf.source.substring(oldSelf.source.indexOf(':/') + 1) : (has(oldSelf.name) ? oldSelf.name : oldSelf.?fsx.?mountName.orValue('')) + '/' + oldSelf.?subdirectory.orValue('')).trim().findAll('[^/]+', 64)",message="the file system's name and subdirectory are immutable, since an edit would re-point every volume; create another resource"
-// +kubebuilder:validation:XValidation:rule="self.?fsx.?fileSystemId.orValue('') == oldSelf.?fsx.?fileSystemId.orValue('')",message="fsx.fileSystemId is immutable, since an edit would re-point every volume; create another resource"
+// +kubebuilder:validation:XValidation:rule="(has(self.source) ? self.source.substring(self.source.indexOf(':/') + 1) : (has(self.name) ? self.name : has(self.fsx) && has(self.fsx.mountName) ? self.fsx.mountName : '') + '/' + (has(self.subdirectory) ? self.subdirectory : '')).trim().findAll('[^/]+') == (has(oldSelf.source) ? oldSelf.source.substring(oldSelf.source.indexOf(':/') + 1) : (has(oldSelf.name) ? oldSelf.name : has(oldSelf.fsx) && has(oldSelf.fsx.mountName) ? oldSelf.fsx.mountName : '') + '/' + (has(oldSelf.subdirectory) ? oldSelf.subdirectory : '')).trim().findAll('[^/]+')",message="the file system's name and subdirectory are immutable, since an edit would re-point every volume; create another resource"
+// +kubebuilder:validation:XValidation:rule="(has(self.fsx) && has(self.fsx.fileSystemId) ? self.fsx.fileSystemId : '') == (has(oldSelf.fsx) && has(oldSelf.fsx.fileSystemId) ? oldSelf.fsx.fileSystemId : '')",message="fsx.fileSystemId is immutable, since an edit would re-point every volume; create another resource"
 type FileSystemSpec struct {
 	// Name is Lustre's name for the file system; on FSx, the mount name. Immutable.
 	// +kubebuilder:validation:MaxLength=64
@@ -60,7 +60,7 @@ type FileSystemSpec struct {
 	MGSNids string `json:"mgsNids,omitempty"`
 	// Subdirectory is mounted in place of the file system's root. Immutable.
 	// +kubebuilder:validation:MaxLength=1024
-	// +kubebuilder:validation:XValidation:rule="!('/' + self + '/').contains('/../')",message="the subdirectory may not hold '..'; give the path from the file system's root"
+	// +kubebuilder:validation:XValidation:rule="!self.matches(r'(^|/)\\.\\.(/|$)')",message="the subdirectory may not hold '..'; give the path from the file system's root"
 	// +kubebuilder:validation:XValidation:rule="!self.matches(r'[,\\x22\\x5c<>[:cntrl:]]')",message="Lustre's mount options cannot carry a comma, quote, backslash or placeholder; mount the parent or rename it"
 	Subdirectory string `json:"subdirectory,omitempty"`
 	// Source replaces name, mgsNids and subdirectory, as fstab spells them: 10.0.0.1@tcp:/testfs/projects/a.
@@ -166,7 +166,7 @@ type NamespaceAccess struct {
 	Modes []corev1.PersistentVolumeAccessMode `json:"modes,omitempty"`
 	// Subdirectory confines the namespace to a directory below what is mounted.
 	// +kubebuilder:validation:MaxLength=1024
-	// +kubebuilder:validation:XValidation:rule="!('/' + self + '/').contains('/../')",message="the subdirectory may not hold '..'; give the path from the file system's root"
+	// +kubebuilder:validation:XValidation:rule="!self.matches(r'(^|/)\\.\\.(/|$)')",message="the subdirectory may not hold '..'; give the path from the file system's root"
 	Subdirectory string `json:"subdirectory,omitempty"`
 	// ClaimName names the claim of the only mode. The default is the resource's name with -rwx, -rox, -rwo or -rwop.
 	// +kubebuilder:validation:MaxLength=253
