@@ -33,7 +33,7 @@ func startChild(options Options) (*child, error) {
 	// Standard output and error stay closed: a container runtime waits for everyone who holds them.
 	cmd := &exec.Cmd{
 		Path:       "/proc/self/exe",
-		Args:       []string{"lustre-agent-child"},
+		Args:       []string{ChildName},
 		Dir:        "/",
 		ExtraFiles: []*os.File{theirs},
 		Env: []string{

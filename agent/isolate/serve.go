@@ -13,6 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// ChildName is what a child is called in the process list.
+const ChildName = "lustre-agent-io"
+
 const (
 	envChild     = "LUSTRE_AGENT_CHILD"
 	envNamespace = "LUSTRE_AGENT_CHILD_MOUNT_NAMESPACE"
@@ -28,6 +31,7 @@ func ServeIfChild() {
 	runtime.LockOSThread()
 	// A child lives long and holds next to nothing, so collect early.
 	debug.SetGCPercent(25)
+	_ = os.WriteFile("/proc/self/comm", []byte(ChildName), 0)
 	unix.CloseOnExec(socketFD)
 	socket := os.NewFile(socketFD, "agent")
 	joinErr := joinMountNamespace(os.Getenv(envNamespace))

@@ -1,0 +1,122 @@
+// Package lustre reads the state of the Lustre client in the kernel, probes its mounts, and sets its tunables.
+package lustre
+
+import (
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// Instance names the devices of one superblock. Each mount(2) makes its own.
+type Instance struct {
+	FSName string `json:"fsName"`
+	// ID is 16 hexadecimal digits.
+	ID string `json:"id"`
+}
+
+// Mount identifies a mount to the calls of this package.
+type Mount struct {
+	Instance Instance
+	// MGS is the source's first NID, which names the connection to the MGS.
+	MGS  string
+	Path string
+	// MountID guards against a path that has become a bare directory.
+	MountID int
+}
+
+// ImportState is the state of the connection to one target.
+type ImportState string
+
+// The states that the agent acts on. The rest are steps of a recovery.
+const (
+	Full         ImportState = "FULL"
+	Idle         ImportState = "IDLE"
+	Disconnected ImportState = "DISCONN"
+	Connecting   ImportState = "CONNECTING"
+	New          ImportState = "NEW"
+	Closed       ImportState = "CLOSED"
+	Evicted      ImportState = "EVICTED"
+)
+
+// Healthy reports whether requests can be sent now.
+func (s ImportState) Healthy() bool { return s == Full || s == Idle }
+
+// Recovering reports whether the server is back and the client is replaying its work.
+func (s ImportState) Recovering() bool {
+	return s == "REPLAY" || s == "REPLAY_LOCKS" || s == "REPLAY_WAIT" || s == "RECOVER" || s == Evicted
+}
+
+// Import is the client's connection to one target.
+type Import struct {
+	// Target is a name such as testfs-OST0001, or MGS.
+	Target      string
+	Kind        snapshot.TargetKind
+	Index       uint32
+	State       ImportState
+	Deactivated bool `json:",omitempty"`
+	// Server is the one in use or being tried. It is zero if the client has none yet.
+	Server nid.NID `json:",omitzero"`
+	// Evictions are the Unix times of those that the state's history still holds.
+	Evictions []int64 `json:",omitempty"`
+	// FailedOver is set only by a detailed read.
+	FailedOver bool `json:",omitempty"`
+}
+
+// Client is the state of one superblock. It comes from the kernel's files, with no request to a server.
+type Client struct {
+	Imports []Import
+	// The rest is set only by a detailed read, and only where lockdown leaves it readable.
+	ServerVersion string       `json:",omitempty"`
+	IO            *snapshot.IO `json:",omitempty"`
+}
+
+// Space is the room of a file system or of one target.
+type Space struct {
+	Bytes, AvailableBytes uint64
+	Inodes, FreeInodes    uint64
+	// ReadOnly and Full are a target's own word.
+	ReadOnly, Full bool
+}
+
+// Setting is a tunable by lctl's name, such as osc.*.max_rpcs_in_flight.
+type Setting struct {
+	Name, Value string
+	// Applied says that the value was written before, so one that cannot be read back is not written again.
+	Applied bool
+}
+
+// Tuning asks for settings on one mount's devices or, with no mount, for those that hold for the whole node.
+type Tuning struct {
+	Mount    Mount
+	Settings []Setting
+	// CheckOnly compares and writes nothing.
+	CheckOnly bool
+}
+
+// Outcome is what became of a setting.
+type Outcome struct {
+	Name    string
+	State   snapshot.TunableState
+	Message string
+	// Changed says that a value was replaced, and Replaced what the first such was.
+	Changed  bool
+	Replaced string
+}
+
+// Waiter is a thread that sleeps inside Lustre.
+type Waiter struct {
+	snapshot.Task
+	Thread int
+	// Call tells one system call of the thread from the next.
+	Call string
+	// Wakeups counts how often the thread has run.
+	Wakeups uint64
+}
+
+// Scan is one look at all the host's threads.
+type Scan struct {
+	Waiters []Waiter
+	// Cost is the processor time that the look took.
+	Cost time.Duration
+}

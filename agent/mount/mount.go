@@ -1,0 +1,108 @@
+package mount
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
+)
+
+// Mounts are the real node's mounts. Every call that names a path runs in one of the pool's children.
+type Mounts struct {
+	Pool *isolate.Pool
+	// TablePath is the host's mountinfo file.
+	TablePath string
+}
+
+// Request asks for a Lustre mount.
+type Request struct {
+	// Source holds addresses only: the kernel resolves no names.
+	Source string
+	Path   string
+	Flags  uintptr
+	Data   []string
+}
+
+type unmountRequest struct {
+	Path  string
+	Force bool
+}
+
+type none = struct{}
+
+var (
+	mountCall   = isolate.Register("mount", mountLustre)
+	unmountCall = isolate.Register("unmount", unmountLustre)
+)
+
+// Table returns the host's mount table. It never waits on a server.
+func (m Mounts) Table() (Table, error) { return readTable(m.TablePath) }
+
+// Mount mounts Lustre. On failure it also returns what Lustre wrote to the kernel's log meanwhile.
+//
+// When ctx ends Mount returns, but the kernel may still finish the work. Read the table to learn the outcome.
+func (m Mounts) Mount(ctx context.Context, request Request) (kernelLog []string, err error) {
+	return mountCall.Do(ctx, m.Pool, request.Path, request)
+}
+
+// Unmount removes the Lustre mount at path. If there is none it returns nil, and while it is in use, EBUSY.
+//
+// Force cuts the mount's connections first: every pod's view of it fails from then on, and unwritten data is lost.
+func (m Mounts) Unmount(ctx context.Context, path string, force bool) error {
+	key := path
+	if force {
+		// A forced unmount is what frees a plain one that hangs.
+		key += " by force"
+	}
+	_, err := unmountCall.Do(ctx, m.Pool, key, unmountRequest{path, force})
+	return err
+}
+
+func mountLustre(request Request) ([]string, error) {
+	// device= comes last, because 2.15 takes all that follows it as the source.
+	data := strings.Join(append(request.Data, "device="+request.Source), ",")
+	if len(data) >= os.Getpagesize() {
+		return nil, fmt.Errorf("the source and the options take %d bytes, and the kernel takes %d", len(data), os.Getpagesize()-1)
+	}
+	table, err := childTable()
+	if err != nil {
+		return nil, err
+	}
+	// The kernel would stack a second mount on the first.
+	if entry, mounted := table.At(request.Path); mounted {
+		return nil, fmt.Errorf("%s is already mounted at %s: %w", entry.Source, request.Path, unix.EBUSY)
+	}
+	if err := checkUnmoved(request.Path, table); err != nil {
+		return nil, err
+	}
+	log := openKernelLog()
+	defer log.close()
+	if err := unix.Mount(request.Source, request.Path, "lustre", request.Flags, data); err != nil {
+		return log.lustreLines(), err
+	}
+	return nil, nil
+}
+
+func unmountLustre(request unmountRequest) (none, error) {
+	table, err := childTable()
+	if err != nil {
+		return none{}, err
+	}
+	if entry, _ := table.At(request.Path); !entry.IsLustre() {
+		return none{}, nil
+	}
+	if !request.Force {
+		return none{}, unix.Unmount(request.Path, unix.UMOUNT_NOFOLLOW)
+	}
+	err = unix.Unmount(request.Path, unix.UMOUNT_NOFOLLOW|unix.MNT_FORCE)
+	if errors.Is(err, unix.EBUSY) {
+		// The connections are cut by now. Free the path for a fresh mount; the holders keep the dead one.
+		err = unix.Unmount(request.Path, unix.UMOUNT_NOFOLLOW|unix.MNT_DETACH)
+	}
+	return none{}, err
+}
