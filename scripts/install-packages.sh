@@ -8,7 +8,7 @@ packages=(
 	# The stand-in kernel modules. Debian's 6.1 headers ask for this compiler.
 	gcc gcc-12 libelf1 make openssl zstd
 	# The image, and the alerts.
-	buildah ca-certificates curl prometheus
+	buildah ca-certificates curl prometheus containernetworking-plugins busybox-static
 )
 
 if ! command -v apt-get >/dev/null; then
