@@ -1,5 +1,13 @@
 package snapshot
 
+// More reasons of the modules.
+const (
+	// ModuleLoadFailed is a refusal by the kernel that has none of the other causes.
+	ModuleLoadFailed Reason = "ModuleLoadFailed"
+	// ParameterUnknown is an [Impairment]: a parameter is set that its module lacks.
+	ParameterUnknown Reason = "ParameterUnknown"
+)
+
 // Modules is the state of the kernel modules.
 type Modules struct {
 	Verdict
@@ -21,6 +29,8 @@ type PendingUpgrade struct {
 	Message    string   `json:"message"`
 	// Failed means that the new set was tried and did not load. It is not tried again until it changes.
 	Failed bool `json:"failed,omitempty"`
+	// Adopted means that someone else loaded the modules, so the agent will not replace them.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // NextKernel says whether a kernel other than the running one has usable modules.

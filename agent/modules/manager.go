@@ -1,0 +1,130 @@
+// Package modules is the node's first stage: it gets one version of Lustre's kernel modules loaded, and says why not.
+//
+// Modules come from, in order: the kernel itself, the host's tree, and each bundle. The first source whose set fits
+// the kernel, and matches what is already loaded, supplies all that is missing.
+package modules
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/kmod"
+)
+
+// Options configure a [Manager].
+type Options struct {
+	// HostRoot is the host's root directory, as this process sees it.
+	HostRoot string
+	// StateDir, as this process sees it, outlives a reboot. The manager uses "modules" within it.
+	StateDir string
+	Pool     *isolate.Pool
+	Log      *slog.Logger
+}
+
+// Wanted is what the configuration asks for.
+type Wanted struct {
+	// CheckOnly leaves the loading to someone else. Nothing on the host is changed.
+	CheckOnly bool
+	// Bundles are directories on the host, or images.
+	Bundles []string
+	// Parameters are keyed by module and name. They win over the host's modprobe.d.
+	Parameters map[string]map[string]string
+	// Drivers are the modules of the networks in use, such as ksocklnd.
+	Drivers []string
+}
+
+// Layer is a part of the modules. LNet must be configured between the two, or the second starts it by itself.
+type Layer int
+
+// The values of [Layer].
+const (
+	// Network is libcfs, lnet, the drivers and what they depend on.
+	Network Layer = iota
+	// Client is obdclass, lustre and all between.
+	Client
+)
+
+// Result is the state of a layer and of the one below it.
+type Result struct {
+	snapshot.Modules
+	// Loaded are the modules that this call loaded.
+	Loaded []string
+	// MissingDrivers do not spoil the verdict. Its impairments say why they are missing.
+	MissingDrivers []string
+	// Restart asks the caller to take the network layer down and start over, because another set may load.
+	Restart bool
+}
+
+// Manager loads and unloads Lustre's modules. It is safe for concurrent use.
+type Manager struct {
+	Options
+	dir    string
+	images *imageCache
+
+	mu     sync.Mutex
+	state  *state
+	survey *survey
+	// now is the clock, which tests move.
+	now func() time.Time
+}
+
+// New returns a manager. It reads nothing yet.
+func New(options Options) *Manager {
+	if options.HostRoot == "" {
+		options.HostRoot = "/"
+	}
+	if options.Log == nil {
+		options.Log = slog.New(slog.DiscardHandler)
+	}
+	dir := filepath.Join(options.StateDir, "modules")
+	if absolute, err := filepath.Abs(dir); err == nil {
+		dir = absolute
+	}
+	return &Manager{Options: options, dir: dir, images: newImageCache(filepath.Join(dir, "images"), options.HostRoot, options.Log), now: time.Now}
+}
+
+// Ensure loads what is missing of a layer and of the one below. It calls own with the names before it loads any,
+// and loads nothing if that fails. When all is loaded it costs a few reads of sysfs.
+//
+// If a set does not load, what was loaded of it is removed and the next source is tried, and at last the set that
+// worked before. An image is pulled in the background, and the verdict meanwhile is WaitingForModules.
+func (m *Manager) Ensure(ctx context.Context, wanted Wanted, layer Layer, own func(names []string) error) Result {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.newPass(wanted, layer, !wanted.CheckOnly).ensure(ctx, own)
+}
+
+// Plan is [Manager.Ensure] without any change to the host. Loaded is what would be loaded.
+func (m *Manager) Plan(ctx context.Context, wanted Wanted, layer Layer) Result {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.newPass(wanted, layer, false).ensure(ctx, nil)
+}
+
+// Parameter returns the value that a parameter has in the kernel, or else the one that the host's modprobe.d gives it.
+func (m *Manager) Parameter(module, name string) (string, bool) {
+	if value, ok := kmod.ReadParameter(m.HostRoot, module, name); ok {
+		return value, true
+	}
+	config, err := kmod.ReadConfig(m.HostRoot)
+	if err != nil {
+		return "", false
+	}
+	value, ok := config.Settings(module)[name]
+	return value, ok
+}
+
+// Forget removes all that the manager keeps on the host: its record, its images and its copy of the last good set.
+func (m *Manager) Forget() error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.images.stop()
+	m.state, m.survey = nil, nil
+	return os.RemoveAll(m.dir)
+}

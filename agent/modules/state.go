@@ -1,0 +1,123 @@
+package modules
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/kmod"
+)
+
+const (
+	stateFile   = "state.json"
+	stateFormat = 1
+)
+
+// state is what the manager remembers across its own restarts. Losing it loses only the way back to an older set.
+type state struct {
+	Format int `json:"format"`
+	// Boot is the boot that Current and Failures belong to.
+	Boot string `json:"boot"`
+	// Current has the files that the agent loaded, with the settings that it gave them.
+	Current *moduleSet `json:"current,omitempty"`
+	// Failures are keyed by the fingerprint of a set.
+	Failures map[string]*failure `json:"failures,omitempty"`
+	// Good is the last set that loaded in full.
+	Good *moduleSet `json:"good,omitempty"`
+
+	goodSince time.Time
+	// keptFor is the set that was last copied, or that could not be.
+	keptFor *moduleSet
+}
+
+type failure struct {
+	Problem *kmod.Problem `json:"problem"`
+	Time    time.Time     `json:"time"`
+}
+
+func (m *Manager) readState() *state {
+	s := &state{}
+	if err := readJSON(filepath.Join(m.dir, stateFile), s); err != nil || s.Format != stateFormat {
+		if !errors.Is(err, fs.ErrNotExist) {
+			m.Log.Warn("ignoring the record of loaded modules", "format", s.Format, "error", err)
+		}
+		s = &state{Format: stateFormat}
+	}
+	id, _ := os.ReadFile(filepath.Join(m.HostRoot, "proc/sys/kernel/random/boot_id")) // Without it all boots look alike.
+	if boot := strings.TrimSpace(string(id)); boot != s.Boot {
+		s.Boot, s.Current, s.Failures = boot, nil, nil
+	}
+	if s.Failures == nil {
+		s.Failures = map[string]*failure{}
+	}
+	return s
+}
+
+func (m *Manager) saveState() {
+	if err := writeJSON(filepath.Join(m.dir, stateFile), m.state); err != nil {
+		m.Log.Warn("cannot record the loaded modules", "error", err)
+	}
+}
+
+func readJSON[T any](path string, value *T) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
+}
+
+func writeJSON[T any](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(path+".new", path)
+}
+
+func (s *state) failure(set *moduleSet) *failure {
+	if f := s.Failures[set.fingerprint()]; f != nil && f.Problem != nil {
+		return f
+	}
+	return nil
+}
+
+// loadedAs returns the file that the agent loaded a module from, or nil if someone else loaded it.
+func (s *state) loadedAs(module kmod.Loaded) *file {
+	if s.Current == nil {
+		return nil
+	}
+	if f := s.Current.find(module.Name); f != nil && f.is(module) {
+		return f
+	}
+	return nil
+}
+
+// aboutToLoad adds files to the record, and drops those that have left the kernel.
+func (s *state) aboutToLoad(set *moduleSet, files []file, hostRoot string) {
+	current := &moduleSet{Kernel: set.Kernel, Origin: set.Origin, Version: set.Version, Ignored: set.Ignored}
+	if s.Current != nil {
+		current.Files = slices.DeleteFunc(slices.Clone(s.Current.Files), func(f file) bool { return !kmod.IsLoaded(hostRoot, f.Name) })
+	}
+	current.Files = append(current.Files, files...)
+	s.Current = current
+}
+
+// forgetLoaded keeps the record from claiming modules that someone else may load later.
+func (m *Manager) forgetLoaded(names []string) {
+	if current := m.state.Current; current != nil && len(names) > 0 {
+		current.Files = slices.DeleteFunc(current.Files, func(f file) bool { return slices.Contains(names, f.Name) })
+		m.saveState()
+	}
+}

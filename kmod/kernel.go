@@ -1,0 +1,213 @@
+package kmod
+
+import (
+	"cmp"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"path"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// Policy is what a kernel demands of the modules that it loads.
+type Policy struct {
+	// SignatureEnforced is module.sig_enforce.
+	SignatureEnforced bool `json:"signatureEnforced"`
+	// Lockdown is the mode "integrity" or "confidentiality", which also demand a trusted signature.
+	Lockdown bool `json:"lockdown"`
+	// LoadingDisabled is the sysctl kernel.modules_disabled.
+	LoadingDisabled bool `json:"loadingDisabled"`
+}
+
+// ReadPolicy returns the running kernel's policy.
+func ReadPolicy(root string) Policy {
+	p := Policy{
+		SignatureEnforced: kernelValue(root, "sys/module/module/parameters/sig_enforce") == "Y",
+		LoadingDisabled:   kernelValue(root, "proc/sys/kernel/modules_disabled") == "1",
+	}
+	if modes := kernelValue(root, "sys/kernel/security/lockdown"); modes != "" {
+		p.Lockdown = !strings.Contains(modes, "[none]")
+	} else { // securityfs is not mounted.
+		words := splitWords(kernelValue(root, "proc/cmdline"))
+		p.Lockdown = slices.Contains(words, "lockdown=integrity") || slices.Contains(words, "lockdown=confidentiality")
+	}
+	return p
+}
+
+// Kernel is what is known of a kernel that modules should fit. What is not known is not checked.
+// Make one with [NewKernel], [ReadKernel] or [RunningKernel], then set its fields as you need.
+type Kernel struct {
+	Release string
+	// Arch is spelt as GOARCH is. It may be empty.
+	Arch   string
+	Policy Policy
+	// Certificates are the keys that the kernel trusts, besides the one that signed its own modules.
+	// If there are none, any signature passes.
+	Certificates []*x509.Certificate
+	// Thorough compares symbol versions even for modules that were built for this very release,
+	// and for want of a symvers file gathers them from all of the kernel's own modules.
+	Thorough bool
+
+	// tree holds the kernel's own modules. It may be nil.
+	tree *Tree
+	// sample is one of them, which shows the kernel's build options. It may be nil.
+	sample *Module
+	// symvers returns all of the kernel's symbols, or nil.
+	symvers func() Symbols
+	// gathered returns those that its own modules use or export.
+	gathered func() Symbols
+}
+
+// NewKernel describes a kernel of which only the release is known.
+func NewKernel(release string) *Kernel {
+	k := &Kernel{Release: release, symvers: func() Symbols { return nil }}
+	k.gathered = sync.OnceValue(k.gatherSymbols)
+	for mark, arch := range map[string]string{"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64", "ppc64le": "ppc64le"} {
+		if strings.Contains(release, mark) {
+			k.Arch = arch
+		}
+	}
+	return k
+}
+
+// ReadKernel describes a kernel that is installed under root, from its modules, its symvers file or both.
+func ReadKernel(root, release string) (*Kernel, error) {
+	k := NewKernel(release)
+	places := []string{
+		"/boot/symvers-" + release + ".gz", "/boot/symvers-" + release + ".xz",
+		"/usr/src/kernels/" + release + "/Module.symvers", "/usr/src/linux-headers-" + release + "/Module.symvers",
+	}
+	for _, parent := range []string{"/lib/modules", "/usr/lib/modules"} {
+		dir := path.Join(parent, release)
+		if !isDirWithin(root, dir) {
+			continue
+		}
+		var err error
+		if k.tree, err = OpenTree(root, dir); err != nil {
+			return nil, err
+		}
+		places = append(places, dir+"/symvers.gz", dir+"/symvers.xz", dir+"/build/Module.symvers")
+		if k.sample = k.tree.sample(release); k.sample != nil {
+			k.Arch = k.sample.Arch
+		}
+		break
+	}
+	k.symvers = sync.OnceValue(func() Symbols {
+		for _, place := range places {
+			if text, err := readWithin(root, place); err == nil {
+				if symbols := parseSymvers(text); len(symbols) > 0 {
+					return symbols
+				}
+			}
+		}
+		return nil
+	})
+	return k, nil
+}
+
+// RunningRelease returns what "uname -r" would.
+func RunningRelease(root string) (string, error) {
+	release := kernelValue(root, "proc/sys/kernel/osrelease")
+	if release == "" {
+		return "", errors.New("cannot read " + path.Join("/", root, "proc/sys/kernel/osrelease"))
+	}
+	return release, nil
+}
+
+// RunningKernel describes the kernel that runs, with its policy.
+func RunningKernel(root string) (*Kernel, error) {
+	release, err := RunningRelease(root)
+	if err != nil {
+		return nil, err
+	}
+	k, err := ReadKernel(root, release)
+	if err != nil {
+		return nil, fmt.Errorf("read the modules of kernel %s: %w", release, err)
+	}
+	k.Arch, k.Policy = runtime.GOARCH, ReadPolicy(root)
+	return k, nil
+}
+
+// sample returns a module that was built with the kernel, a small one if it can.
+func (t *Tree) sample(release string) *Module {
+	const attempts = 4
+	names := []string{"dummy", "veth", "configfs", "sunrpc"}
+	names = slices.DeleteFunc(names, func(name string) bool { return !t.Has(name) })
+	for name, file := range t.files {
+		if len(names) >= attempts {
+			break
+		}
+		if strings.HasPrefix(file, "kernel/") && !IsLustre(name) {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		if m, err := t.Open(name); err == nil && m.InTree && m.Kernel() == release {
+			return m
+		}
+	}
+	return nil
+}
+
+func (k *Kernel) gatherSymbols() Symbols {
+	symbols := Symbols{}
+	if k.sample == nil {
+		return symbols
+	}
+	modules := []*Module{k.sample}
+	if k.Thorough {
+		modules, _ = k.tree.Index() // A damaged module only leaves less known.
+	}
+	for _, m := range modules {
+		if m.InTree && m.Kernel() == k.Release {
+			for name, crc := range m.Needs {
+				symbols[name] = crc
+			}
+		}
+	}
+	return symbols
+}
+
+// CompareReleases orders two kernel releases as rpm would: runs of digits count as numbers.
+func CompareReleases(a, b string) int {
+	for a != "" && b != "" {
+		var x, y string
+		x, a = cutRun(a)
+		y, b = cutRun(b)
+		order := strings.Compare(x, y)
+		switch {
+		case isDigit(x[0]) && isDigit(y[0]):
+			x, y = strings.TrimLeft(x, "0"), strings.TrimLeft(y, "0")
+			order = cmp.Or(cmp.Compare(len(x), len(y)), strings.Compare(x, y))
+		case isDigit(x[0]):
+			order = 1
+		case isDigit(y[0]):
+			order = -1
+		}
+		if order != 0 {
+			return order
+		}
+	}
+	return cmp.Compare(len(a), len(b))
+}
+
+func isDigit(c byte) bool { return '0' <= c && c <= '9' }
+
+// cutRun splits off a run of digits or of letters, or one other character.
+func cutRun(s string) (run, rest string) {
+	isLetter := func(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+	n := 1
+	for n < len(s) && (isDigit(s[0]) && isDigit(s[n]) || isLetter(s[0]) && isLetter(s[n])) {
+		n++
+	}
+	return s[:n], s[n:]
+}
+
+var releasePattern = regexp.MustCompile(`^[0-9]+\.[0-9]+[0-9A-Za-z._+~-]{0,61}$`)
+
+// IsRelease reports whether s is spelt as a kernel's release is, and so is safe as the name of a directory.
+func IsRelease(s string) bool { return releasePattern.MatchString(s) }

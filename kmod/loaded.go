@@ -1,0 +1,57 @@
+package kmod
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// Loaded is a module in the running kernel.
+type Loaded struct {
+	Name          string
+	Version       string
+	SourceVersion string
+}
+
+// IsLoaded reports whether a module has finished loading, or is built in and shows in sysfs.
+func IsLoaded(root, name string) bool {
+	dir := filepath.Join("/", root, "sys/module", canonical(name))
+	state, err := os.ReadFile(filepath.Join(dir, "initstate"))
+	if err == nil {
+		return strings.TrimSpace(string(state)) == "live"
+	}
+	// A module that is coming or going has a directory without initstate for a moment too, but with holders.
+	if _, err := os.Stat(filepath.Join(dir, "version")); err != nil {
+		return false
+	}
+	_, err = os.Stat(filepath.Join(dir, "holders"))
+	return err != nil
+}
+
+// ReadLoaded describes a module that is loaded.
+func ReadLoaded(root, name string) Loaded {
+	name = canonical(name)
+	return Loaded{Name: name, Version: kernelValue(root, "sys/module", name, "version"), SourceVersion: kernelValue(root, "sys/module", name, "srcversion")}
+}
+
+// Holders returns the loaded modules that use a module.
+func Holders(root, name string) []string {
+	entries, _ := os.ReadDir(filepath.Join("/", root, "sys/module", canonical(name), "holders")) // None if it is not loaded.
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+// ReadParameter returns the value of a loaded module's parameter, if sysfs shows it.
+func ReadParameter(root, module, name string) (string, bool) {
+	if !parameterName.MatchString(canonical(module)) || !parameterName.MatchString(canonical(name)) {
+		return "", false
+	}
+	data, err := os.ReadFile(filepath.Join("/", root, "sys/module", canonical(module), "parameters", canonical(name)))
+	if value := strings.TrimSpace(string(data)); value != "(null)" {
+		return value, err == nil
+	}
+	return "", true
+}

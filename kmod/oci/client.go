@@ -1,0 +1,160 @@
+package oci
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+)
+
+// ErrNotFound means that the registry answered, and has no such image.
+var ErrNotFound = errors.New("the registry has no such image")
+
+// Client talks to registries. The zero value is anonymous and trusts the system's authorities.
+type Client struct {
+	// AuthFiles are in the format of a pull secret's .dockerconfigjson. The first with an entry for the image counts.
+	// They are read at each use, and missing ones are passed over. Credential helpers are never run.
+	AuthFiles []string
+	// CAFiles hold more authorities to trust, as PEM. Missing ones are passed over.
+	CAFiles []string
+}
+
+// Digest asks the registry what a reference stands for now.
+func (c Client) Digest(ctx context.Context, ref Reference) (string, error) {
+	options, err := c.options(ctx, ref)
+	if err != nil {
+		return "", err
+	}
+	descriptor, err := remote.Get(ref.ref, options...)
+	if err != nil {
+		return "", describe(err)
+	}
+	return descriptor.Digest.String(), nil
+}
+
+// Pull unpacks the modules of an image into dir, which should be new, and returns the image's digest.
+// Of an image for several architectures it takes arch. After an error dir may hold a part: discard it.
+func (c Client) Pull(ctx context.Context, ref Reference, arch, dir string) (string, error) {
+	image, digest, err := c.image(ctx, ref, arch)
+	if err != nil {
+		return "", err
+	}
+	return digest, unpack(image, dir)
+}
+
+func (c Client) image(ctx context.Context, ref Reference, arch string) (v1.Image, string, error) {
+	options, err := c.options(ctx, ref)
+	if err != nil {
+		return nil, "", err
+	}
+	descriptor, err := remote.Get(ref.ref, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+	if err != nil {
+		return nil, "", describe(err)
+	}
+	image, err := descriptor.Image()
+	return image, descriptor.Digest.String(), describe(err)
+}
+
+func describe(err error) error {
+	answer, ok := errors.AsType[*transport.Error](err)
+	switch {
+	case !ok:
+		return err
+	case answer.StatusCode == http.StatusNotFound:
+		return ErrNotFound
+	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
+		return fmt.Errorf("the registry answers %q: the pull secret is missing or wrong, or there is no such repository", http.StatusText(answer.StatusCode))
+	}
+	return err
+}
+
+func (c Client) options(ctx context.Context, ref Reference) ([]remote.Option, error) {
+	auth, err := c.credentials(ref.ref.Context())
+	if err != nil {
+		return nil, err
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	for _, file := range c.CAFiles {
+		pem, err := os.ReadFile(file)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+		roots.AppendCertsFromPEM(pem)
+	}
+	base := remote.DefaultTransport.(*http.Transport).Clone()
+	base.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	base.DisableKeepAlives = true // Pulls are rare, and nothing should outlive one.
+	var rt http.RoundTripper = base
+	if !ref.plainHTTP {
+		rt = tlsOnly{base}
+	}
+	return []remote.Option{remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(rt), remote.WithUserAgent("lustre-agent")}, nil
+}
+
+// tlsOnly stops the library from falling back to plain HTTP, as it would for any private address.
+type tlsOnly struct{ next http.RoundTripper }
+
+func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Scheme != "https" {
+		if request.Body != nil {
+			_ = request.Body.Close()
+		}
+		return nil, errors.New(`plain HTTP is refused unless the image's name starts with "http://"`)
+	}
+	return t.next.RoundTrip(request)
+}
+
+// credentials picks the entry with the longest path that leads to the repository.
+func (c Client) credentials(repository name.Repository) (authn.Authenticator, error) {
+	for _, file := range c.AuthFiles {
+		data, err := os.ReadFile(file)
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		var config struct {
+			Auths map[string]authn.AuthConfig `json:"auths"`
+		}
+		// The decoder's own error could quote the secret.
+		if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\ufeff")), &config) != nil {
+			return nil, fmt.Errorf("%s is not a pull secret: want JSON with an \"auths\" object", file)
+		}
+		best, found := "", authn.AuthConfig{}
+		for key, entry := range config.Auths {
+			if scope := scopeOf(key); len(scope) > len(best) && strings.HasPrefix(repository.Name()+"/", scope+"/") {
+				best, found = scope, entry
+			}
+		}
+		if best != "" {
+			return authn.FromConfig(found), nil
+		}
+	}
+	return authn.Anonymous, nil
+}
+
+// scopeOf turns a key of "auths", which may be a URL, into a registry and an optional path.
+func scopeOf(key string) string {
+	if _, rest, isURL := strings.Cut(key, "://"); isURL {
+		key, _, _ = strings.Cut(rest, "/")
+	}
+	if key == "docker.io" || strings.HasPrefix(key, "docker.io/") {
+		key = "index." + key
+	}
+	return strings.TrimSuffix(key, "/")
+}
