@@ -12,11 +12,9 @@ image:
   # Names of Secrets in the release's namespace.
   pullSecrets: []
 
-# LustreFileSystem specs by name. Helm never deletes one: use `kubectl delete`.
+# LustreFileSystem specs by name, such as `scratch: {source: "10.0.0.1@tcp:/testfs", mountRoot: /mnt/lustre/scratch}`.
+# Helm never deletes one: use `kubectl delete`.
 fileSystems: {}
-#  scratch:
-#    source: 10.0.0.1@tcp:/testfs
-#    mountRoot: /mnt/lustre/scratch
 
 # LustreClientConfig specs by name. Helm never deletes one: use `kubectl delete`.
 clientConfigs: {}

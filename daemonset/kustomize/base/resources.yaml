@@ -1,0 +1,1391 @@
+# Generated from the Helm chart by `make generate`. Do not edit.
+---
+apiVersion: storage.k8s.io/v1
+kind: CSIDriver
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent.io
+spec:
+  attachRequired: false
+  fsGroupPolicy: None
+  podInfoOnMount: true
+  requiresRepublish: false
+  seLinuxMount: false
+  volumeLifecycleModes:
+  - Persistent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+rules:
+- apiGroups:
+  - lustre-agent.io
+  resources:
+  - lustrefilesystems
+  - lustreclientconfigs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+rules:
+- apiGroups:
+  - lustre-agent.io
+  resources:
+  - lustrefilesystems
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - lustre-agent.io
+  resources:
+  - lustrefilesystems/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - ""
+  - events.k8s.io
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-events
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-volumes
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumes
+  - persistentvolumeclaims
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumeclaims/status
+  verbs:
+  - patch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - ""
+  resources:
+  - nodes
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lustre-agent
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent
+  namespace: lustre-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lustre-agent-controller
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent-controller
+  namespace: lustre-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-volumes
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lustre-agent-volumes
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent-controller
+  namespace: lustre-agent
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  name: lustreclientconfigs.lustre-agent.io
+spec:
+  group: lustre-agent.io
+  names:
+    categories:
+    - lustre
+    kind: LustreClientConfig
+    listKind: LustreClientConfigList
+    plural: lustreclientconfigs
+    shortNames:
+    - lcc
+    singular: lustreclientconfig
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.priority
+      name: Priority
+      type: integer
+    - jsonPath: .spec.modules.policy
+      name: Modules
+      type: string
+    - jsonPath: .spec.profile
+      name: Profile
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LustreClientConfig sets up the Lustre client on the nodes that
+          it selects. With none, the defaults hold.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            default: {}
+            description: Spec holds a node's modules, networks and tunables.
+            properties:
+              lnet:
+                description: LNet lists the node's Lustre networks and routes.
+                properties:
+                  networks:
+                    description: Networks are brought up before the first mount. By
+                      default, the interface that routes to each server.
+                    items:
+                      description: Network is one LNet network, such as tcp1 or o2ib.
+                      properties:
+                        interfaces:
+                          description: Interfaces are the links to use, by name; for
+                            efa, the RDMA devices.
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        name:
+                          description: Name is the network's type and number, such
+                            as tcp1.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: name an LNet network such as tcp, tcp1, o2ib
+                              or efa, not an interface
+                            rule: self.matches(r'^(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f)\d*$')
+                        subnets:
+                          description: Subnets choose the links that have an address
+                            in one of them, such as 10.0.0.0/24.
+                          items:
+                            maxLength: 43
+                            type: string
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        tunables:
+                          description: Tunables have lnetctl's names. One that is
+                            left out keeps the driver's module parameter.
+                          properties:
+                            conns_per_peer:
+                              description: ConnsPerPeer is the number of connections
+                                to each peer.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            credits:
+                              description: Credits is the most messages in flight
+                                on one interface.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            peer_buffer_credits:
+                              description: PeerBufferCredits is the most router buffers
+                                for one peer.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            peer_credits:
+                              description: PeerCredits is the most messages in flight
+                                to one peer.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                            peer_timeout:
+                              description: PeerTimeout is the seconds of silence after
+                                which a peer counts as dead.
+                              format: int32
+                              minimum: 0
+                              type: integer
+                          type: object
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give interfaces or subnets, not both
+                        rule: '!(has(self.interfaces) && size(self.interfaces) > 0
+                          && has(self.subnets) && size(self.subnets) > 0)'
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - name
+                    x-kubernetes-list-type: map
+                  routes:
+                    description: Routes reach remote networks through LNet routers.
+                    items:
+                      description: Route reaches a remote network through an LNet
+                        router.
+                      properties:
+                        gateway:
+                          description: Gateway is the router's NID on a local network.
+                          maxLength: 265
+                          minLength: 1
+                          type: string
+                        hops:
+                          description: Hops is the distance, from 1 to 255. Left out,
+                            it is not set.
+                          format: int32
+                          maximum: 255
+                          minimum: 0
+                          type: integer
+                        network:
+                          description: Network is the remote network, such as o2ib1.
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: name an LNet network such as tcp, tcp1, o2ib
+                              or efa, not an interface
+                            rule: self.matches(r'^(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f)\d*$')
+                        priority:
+                          description: Priority orders the routes to one network.
+                            The lowest is preferred.
+                          format: int32
+                          minimum: 0
+                          type: integer
+                      required:
+                      - gateway
+                      - network
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+              modules:
+                default: {}
+                description: Modules says where the kernel modules come from and how
+                  they are loaded.
+                properties:
+                  bundles:
+                    description: Bundles are directories on the host, or OCI images.
+                      They are tried in order, after the host's own modules.
+                    items:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  parameters:
+                    additionalProperties:
+                      additionalProperties:
+                        type: string
+                      type: object
+                    description: Parameters are given to a module when it is loaded,
+                      by module and name. They win over the host's modprobe.d.
+                    maxProperties: 32
+                    type: object
+                  policy:
+                    default: Load
+                    description: Policy is Load, or Check where something else loads
+                      the modules.
+                    enum:
+                    - Load
+                    - Check
+                    type: string
+                  upgrade:
+                    default: OnReboot
+                    description: 'Upgrade says when new modules or parameters replace
+                      the loaded ones: OnReboot, or WhenDrained (cordoned and unused).'
+                    enum:
+                    - OnReboot
+                    - WhenDrained
+                    type: string
+                type: object
+              nodeSelector:
+                description: NodeSelector chooses the nodes. By default, every node
+                  that runs the agent.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              priority:
+                default: 0
+                description: Priority decides between configurations that select one
+                  node. The highest wins; a tie is an error.
+                format: int32
+                type: integer
+              profile:
+                description: Profile is a named set of parameters and tunables. Explicit
+                  settings win over it.
+                enum:
+                - FSx
+                type: string
+              tunables:
+                additionalProperties:
+                  type: string
+                description: Tunables have lctl's names and apply to the whole node.
+                  A file system's own win over them.
+                maxProperties: 128
+                type: object
+                x-kubernetes-validations:
+                - message: use lctl's names, like at_max or osc.*.max_rpcs_in_flight,
+                    with no '/' and no wildcard in the first or last part
+                  rule: self.all(name, name.matches(r'^[a-z][\w-]*((\.[\w*?@-]+)*\.[\w-]+)?$'))
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: use a name of 63 characters at most
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.20.1
+  name: lustrefilesystems.lustre-agent.io
+spec:
+  group: lustre-agent.io
+  names:
+    categories:
+    - lustre
+    kind: LustreFileSystem
+    listKind: LustreFileSystemList
+    plural: lustrefilesystems
+    shortNames:
+    - lfs
+    singular: lustrefilesystem
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.mountRoot
+      name: Mount Root
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.nodesReady
+      name: Nodes Ready
+      type: integer
+    - jsonPath: .status.nodesWanted
+      name: Nodes Wanted
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .spec.mgsNids
+      name: MGS
+      priority: 1
+      type: string
+    - jsonPath: .spec.source
+      name: Source
+      priority: 1
+      type: string
+    - jsonPath: .spec.fsx.fileSystemId
+      name: FSx
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        description: LustreFileSystem is one Lustre file system, mounted once on each
+          selected node.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: Spec says which file system to mount, where, and who may
+              use it.
+            properties:
+              fsx:
+                description: FSx names an Amazon FSx for Lustre file system, in place
+                  of name and mgsNids.
+                properties:
+                  dnsName:
+                    description: DNSName, with mountName, needs no access to AWS.
+                    maxLength: 253
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9_.-]*$
+                    type: string
+                  fileSystemId:
+                    description: 'FileSystemID is enough by itself: the controller
+                      asks AWS for the rest. Immutable.'
+                    maxLength: 21
+                    pattern: ^fs-[0-9a-f]{8,}$
+                    type: string
+                  mountName:
+                    description: MountName is the file system's MountName in FSx.
+                      Immutable.
+                    maxLength: 8
+                    pattern: ^[A-Za-z0-9_-]+$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: give fileSystemId, or dnsName and mountName
+                  rule: has(self.fileSystemId) || has(self.dnsName)
+                - message: dnsName and mountName go together; give both, or only fileSystemId
+                  rule: has(self.dnsName) == has(self.mountName)
+              identity:
+                default: Any
+                description: Identity is Any, or Namespace to serve only namespaces
+                  whose UID is enforced.
+                enum:
+                - Any
+                - Namespace
+                type: string
+              maintenance:
+                description: Maintenance admits no new pods and unmounts once idle.
+                  Claims are kept, and no alerts fire.
+                type: boolean
+              maxLostOSTPercent:
+                default: 5
+                description: MaxLostOSTPercent is the share of lost OSTs up to which
+                  the file system is only degraded.
+                format: int32
+                maximum: 100
+                minimum: 0
+                type: integer
+              mgsNids:
+                description: |-
+                  MGSNids are the management servers: ',' joins one server's NIDs and ':' starts a failover server.
+                  Host names are allowed, and no network means tcp. At most 32 NIDs.
+                maxLength: 8480
+                type: string
+                x-kubernetes-validations:
+                - message: write NIDs like 10.0.0.1@tcp:10.0.0.2@tcp; after '@' comes
+                    an LNet network such as tcp or o2ib, not an interface
+                  rule: self.matches(r'^\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?([,:]\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?)*$')
+              mountOptions:
+                description: MountOptions has one option in each item, such as flock
+                  or noatime.
+                items:
+                  maxLength: 256
+                  type: string
+                  x-kubernetes-validations:
+                  - message: a comma would start another option; give each option
+                      as an item of its own
+                    rule: '!self.contains('','') || self.matches(r''^\s*(fs|def|root)?context=\x22?[\w.:-]+(,c\d[\w.:-]*)*\x22?\s*$'')'
+                  - message: the agent does not take this option; remove it
+                    rule: '!self.matches(r''^\s*(device|mgsnode|mgsname|skpath|remount|bind|rbind|move)\s*(=|$)'')'
+                maxItems: 64
+                type: array
+                x-kubernetes-list-type: atomic
+              mountRoot:
+                description: |-
+                  MountRoot is the path on the host. It may not be, contain or lead into a system directory, nor overlap another.
+                  RHCOS and Bottlerocket allow no new top-level directory; /mnt/lustre/NAME works everywhere.
+                maxLength: 1024
+                type: string
+                x-kubernetes-validations:
+                - message: give an absolute path with no '..', like /mnt/lustre/scratch
+                  rule: self.startsWith('/') && !self.matches(r'/\.\.(/|$)|[[:cntrl:]]')
+                - message: this is a system directory, or inside one; use a path like
+                    /mnt/lustre/scratch
+                  rule: '!self.matches(r''^(/\.?)*$|^(/\.?)*/(opt|tmp|var|var(/\.?)*/(opt|tmp))(/\.?)*$|^(/\.?)*/(bin|boot|dev|etc|lib|lib32|lib64|libx32|ostree|proc|root|run|sbin|sys|sysroot|usr|opt(/\.?)*/cni|var(/\.?)*/(cache|lib|lock|log|roothome|run|spool|usrlocal))(/|$)'')'
+              name:
+                description: Name is Lustre's name for the file system; on FSx, the
+                  mount name. Immutable.
+                maxLength: 64
+                type: string
+                x-kubernetes-validations:
+                - message: a Lustre name is 1 to 8 letters, digits, '_' or '-'; on
+                    FSx use the mount name, not the ID
+                  rule: self.matches('^[A-Za-z0-9_-]{1,8}$')
+              namespaces:
+                additionalProperties:
+                  description: NamespaceAccess is what one namespace gets of a file
+                    system.
+                  properties:
+                    claimName:
+                      description: ClaimName names the claim of the only mode. The
+                        default is the resource's name with -rwx, -rox, -rwo or -rwop.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                      type: string
+                    claimNames:
+                      additionalProperties:
+                        type: string
+                      description: ClaimNames names claims by their mode, where there
+                        are several.
+                      maxProperties: 4
+                      type: object
+                    env:
+                      description: Env is the name of a variable that admission sets
+                        to the mount path, such as SCRATCH.
+                      maxLength: 128
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                      type: string
+                    modes:
+                      description: Modes gives one claim for each mode. The default
+                        is ReadWriteMany. Only ReadOnlyMany is read-only.
+                      items:
+                        enum:
+                        - ReadWriteMany
+                        - ReadOnlyMany
+                        - ReadWriteOnce
+                        - ReadWriteOncePod
+                        type: string
+                      maxItems: 4
+                      type: array
+                      x-kubernetes-list-type: set
+                    mountPath:
+                      description: MountPath is where admission puts the file system
+                        in a pod. The default is mountRoot.
+                      maxLength: 1024
+                      pattern: ^/[^:]+$
+                      type: string
+                    subdirectory:
+                      description: Subdirectory confines the namespace to a directory
+                        below what is mounted.
+                      maxLength: 1024
+                      type: string
+                      x-kubernetes-validations:
+                      - message: the subdirectory may not hold '..'; give the path
+                          from the file system's root
+                        rule: '!self.matches(r''(^|/)\.\.(/|$)'')'
+                  type: object
+                  x-kubernetes-validations:
+                  - message: claimName names one claim; with several modes use claimNames
+                      alone
+                    rule: '!has(self.claimName) || (!has(self.claimNames) && (!has(self.modes)
+                      || size(self.modes) <= 1))'
+                description: 'Namespaces lists who gets the file system: a PV and
+                  a PVC for each namespace and mode.'
+                maxProperties: 1024
+                type: object
+              nodeSelector:
+                description: NodeSelector chooses the nodes. By default, every node
+                  that runs the agent.
+                properties:
+                  matchExpressions:
+                    description: matchExpressions is a list of label selector requirements.
+                      The requirements are ANDed.
+                    items:
+                      description: |-
+                        A label selector requirement is a selector that contains values, a key, and an operator that
+                        relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies
+                            to.
+                          type: string
+                        operator:
+                          description: |-
+                            operator represents a key's relationship to a set of values.
+                            Valid operators are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: |-
+                            values is an array of string values. If the operator is In or NotIn,
+                            the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                            the values array must be empty. This array is replaced during a strategic
+                            merge patch.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                      map is equivalent to an element of matchExpressions, whose key field is "key", the
+                      operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    type: object
+                type: object
+                x-kubernetes-map-type: atomic
+              onDemand:
+                description: OnDemand mounts the file system only while a pod on the
+                  node uses it. It implies not required, and scheduling None.
+                type: boolean
+              required:
+                default: true
+                description: |-
+                  Required, if false, keeps the file system out of the node's overall readiness.
+                  onDemand and maintenance override it.
+                type: boolean
+              scheduling:
+                default: Label
+                description: Scheduling is Label if the volumes need the file system's
+                  ready label on a node, or None for autoscaled pools.
+                enum:
+                - Label
+                - None
+                type: string
+              source:
+                description: 'Source replaces name, mgsNids and subdirectory, as fstab
+                  spells them: 10.0.0.1@tcp:/testfs/projects/a.'
+                maxLength: 9600
+                type: string
+                x-kubernetes-validations:
+                - message: 'write it like 10.0.0.1@tcp:/testfs: NIDs on an LNet network
+                    such as tcp or o2ib, then '':/'' and a name of 8 characters at
+                    most'
+                  rule: self.matches(r'^\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?([,:]\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?)*:/\s*/*[\w-]{1,8}(/[^,\x22\x5c<>[:cntrl:]]*)?\s*$')
+                - message: the subdirectory may not hold '..'; give the path from
+                    the file system's root
+                  rule: '!self.matches(r''/\.\.(/|\s*$)'')'
+              subdirectory:
+                description: Subdirectory is mounted in place of the file system's
+                  root. Immutable.
+                maxLength: 1024
+                type: string
+                x-kubernetes-validations:
+                - message: the subdirectory may not hold '..'; give the path from
+                    the file system's root
+                  rule: '!self.matches(r''(^|/)\.\.(/|$)'')'
+                - message: Lustre's mount options cannot carry a comma, quote, backslash
+                    or placeholder; mount the parent or rename it
+                  rule: '!self.matches(r''[,\x22\x5c<>[:cntrl:]]'')'
+              tunables:
+                additionalProperties:
+                  type: string
+                description: Tunables have lctl's names, such as osc.*.max_rpcs_in_flight,
+                  and apply to this file system's devices only.
+                maxProperties: 128
+                type: object
+                x-kubernetes-validations:
+                - message: use lctl's names for a file system's devices, like osc.*.max_rpcs_in_flight;
+                    settings of the whole node belong in a LustreClientConfig
+                  rule: self.all(name, name.matches(r'^(llite|lmv|lov|mdc|osc|ldlm\.namespaces)(\.[\w*?@-]+)+\.[\w-]+$'))
+            required:
+            - mountRoot
+            type: object
+            x-kubernetes-validations:
+            - message: 'name the file system in one way: name and mgsNids, or source,
+                or fsx'
+              rule: '[has(self.name) || has(self.mgsNids), has(self.source), has(self.fsx)].exists_one(given,
+                given)'
+            - message: name and mgsNids go together; give both
+              rule: has(self.name) == has(self.mgsNids)
+            - message: source holds the subdirectory; append it there and remove subdirectory
+              rule: '!(has(self.source) && has(self.subdirectory))'
+            - message: the file system's name and subdirectory are immutable, since
+                an edit would re-point every volume; create another resource
+              rule: '(has(self.source) ? self.source.substring(self.source.indexOf('':/'')
+                + 1) : (has(self.name) ? self.name : has(self.fsx) && has(self.fsx.mountName)
+                ? self.fsx.mountName : '''') + ''/'' + (has(self.subdirectory) ? self.subdirectory
+                : '''')).trim().findAll(''[^/]+'') == (has(oldSelf.source) ? oldSelf.source.substring(oldSelf.source.indexOf('':/'')
+                + 1) : (has(oldSelf.name) ? oldSelf.name : has(oldSelf.fsx) && has(oldSelf.fsx.mountName)
+                ? oldSelf.fsx.mountName : '''') + ''/'' + (has(oldSelf.subdirectory)
+                ? oldSelf.subdirectory : '''')).trim().findAll(''[^/]+'')'
+            - message: fsx.fileSystemId is immutable, since an edit would re-point
+                every volume; create another resource
+              rule: '(has(self.fsx) && has(self.fsx.fileSystemId) ? self.fsx.fileSystemId
+                : '''') == (has(oldSelf.fsx) && has(oldSelf.fsx.fileSystemId) ? oldSelf.fsx.fileSystemId
+                : '''')'
+          status:
+            description: Status is written by the controller.
+            properties:
+              conditions:
+                description: Conditions has Ready, for kubectl wait.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              fsx:
+                description: FSx is what AWS says about the file system.
+                properties:
+                  availabilityZone:
+                    description: AvailabilityZone is where the servers are.
+                    type: string
+                  dnsName:
+                    description: DNSName is the management server's host name.
+                    type: string
+                  lifecycle:
+                    description: Lifecycle is FSx's state, such as AVAILABLE.
+                    type: string
+                  lustreVersion:
+                    description: LustreVersion is the servers' version, such as 2.15.
+                    type: string
+                  message:
+                    description: Message says what is wrong, if anything.
+                    type: string
+                  mountName:
+                    description: MountName is Lustre's name for the file system.
+                    type: string
+                  storageCapacityGiB:
+                    description: StorageCapacityGiB is the provisioned size.
+                    format: int32
+                    type: integer
+                type: object
+              nodesReady:
+                description: NodesReady is how many of them report it ready.
+                format: int32
+                type: integer
+              nodesWanted:
+                description: NodesWanted is how many nodes should have the file system
+                  mounted.
+                format: int32
+                type: integer
+              reasons:
+                description: Reasons are the commonest causes on the other nodes.
+                items:
+                  description: ReasonCount is how many nodes are not ready for one
+                    reason.
+                  properties:
+                    nodes:
+                      description: Nodes is how many nodes give it.
+                      format: int32
+                      type: integer
+                    reason:
+                      description: Reason is a code from the runbook.
+                      type: string
+                  required:
+                  - nodes
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name becomes part of a node label; use 63 characters at most
+          rule: size(self.metadata.name) <= 63
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+  namespace: lustre-agent
+spec:
+  minReadySeconds: 5
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: node
+      app.kubernetes.io/name: lustre-agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: node
+        app.kubernetes.io/name: lustre-agent
+    spec:
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+      containers:
+      - args:
+        - run
+        - --listen=:9988
+        env:
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        image: localhost/lustre-agent:0.1.0
+        imagePullPolicy: IfNotPresent
+        livenessProbe:
+          failureThreshold: 4
+          httpGet:
+            path: /healthz
+            port: http
+            scheme: HTTP
+          periodSeconds: 30
+          timeoutSeconds: 10
+        name: agent
+        ports:
+        - containerPort: 9988
+          name: http
+        resources:
+          requests:
+            cpu: 10m
+            memory: 48Mi
+        securityContext:
+          privileged: true
+          readOnlyRootFilesystem: true
+          runAsGroup: 0
+          runAsUser: 0
+        startupProbe:
+          failureThreshold: 100000000
+          httpGet:
+            path: /healthz
+            port: http
+            scheme: HTTP
+          periodSeconds: 2
+          timeoutSeconds: 5
+        terminationMessagePolicy: FallbackToLogsOnError
+      dnsPolicy: Default
+      enableServiceLinks: false
+      hostNetwork: true
+      hostPID: true
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-node-critical
+      serviceAccountName: lustre-agent
+      terminationGracePeriodSeconds: 15
+      tolerations:
+      - key: lustre-agent.io/not-ready
+        operator: Exists
+      - operator: Exists
+  updateStrategy:
+    rollingUpdate:
+      maxSurge: 0
+      maxUnavailable: 10%
+    type: RollingUpdate
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+  namespace: lustre-agent
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/name: lustre-agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: controller
+        app.kubernetes.io/name: lustre-agent
+    spec:
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - podAffinityTerm:
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/component: controller
+                  app.kubernetes.io/name: lustre-agent
+              topologyKey: kubernetes.io/hostname
+            weight: 100
+      containers:
+      - args:
+        - --health-listen=:9989
+        - --metrics-listen=:9990
+        command:
+        - /lustre-agent-controller
+        env:
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: spec.nodeName
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        - name: POD_NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        image: localhost/lustre-agent:0.1.0
+        imagePullPolicy: IfNotPresent
+        livenessProbe:
+          failureThreshold: 4
+          httpGet:
+            path: /healthz
+            port: health
+          periodSeconds: 30
+          timeoutSeconds: 10
+        name: controller
+        ports:
+        - containerPort: 9989
+          name: health
+        - containerPort: 9990
+          name: metrics
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: health
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 20m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        terminationMessagePolicy: FallbackToLogsOnError
+      dnsPolicy: Default
+      enableServiceLinks: false
+      nodeSelector:
+        kubernetes.io/os: linux
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      serviceAccountName: lustre-agent-controller
+      tolerations:
+      - key: lustre-agent.io/not-ready
+        operator: Exists
+      - key: CriticalAddonsOnly
+        operator: Exists
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+  namespace: lustre-agent
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: controller
+      app.kubernetes.io/name: lustre-agent
+  unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+  namespace: lustre-agent
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resourceNames:
+  - lustre-agent-controller
+  resources:
+  - leases
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-events
+  namespace: default
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lustre-agent-events
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent
+  namespace: lustre-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+  namespace: lustre-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lustre-agent-controller
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent-controller
+  namespace: lustre-agent
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+  namespace: lustre-agent
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+  namespace: lustre-agent
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-nodes
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.userInfo.username in ['system:serviceaccount:lustre-agent:lustre-agent',
+      'system:serviceaccount:lustre-agent:lustre-agent-controller']
+    name: ours
+  matchConstraints:
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - nodes
+      - nodes/status
+  validations:
+  - expression: request.userInfo.username != 'system:serviceaccount:lustre-agent:lustre-agent'
+      || request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+      == [object.metadata.name]
+    message: an agent may change only its own Node, and needs its pod's token to do
+      so
+    reason: Forbidden
+  - expression: |-
+      [[variables.new, variables.old], [variables.old, variables.new]].all(pair,
+        pair[0].metadata.?labels.orValue({}).all(key,
+          pair[0].metadata.labels[?key] == pair[1].metadata.?labels[?key] || key.matches(variables.ourKey)))
+    message: lustre-agent may change only labels under lustre-agent.io
+    reason: Forbidden
+  - expression: |-
+      [[variables.new, variables.old], [variables.old, variables.new]].all(pair,
+        pair[0].metadata.?annotations.orValue({}).all(key,
+          pair[0].metadata.annotations[?key] == pair[1].metadata.?annotations[?key] || key.matches(variables.ourKey)))
+    message: lustre-agent may change only annotations under lustre-agent.io
+    reason: Forbidden
+  - expression: variables.taints.all(taint, taint in variables.oldTaints) && variables.oldTaints.all(taint,
+      taint.key == 'lustre-agent.io/not-ready' || taint in variables.taints)
+    message: lustre-agent may remove the taint lustre-agent.io/not-ready, and change
+      no other
+    reason: Forbidden
+  - expression: |-
+      [[variables.new, variables.old], [variables.old, variables.new]].all(pair,
+        pair[0].?status.?conditions.orValue([]).all(condition,
+          condition.type in variables.ourConditions || condition in pair[1].?status.?conditions.orValue([])))
+    message: lustre-agent may change only the conditions LustreModulesReady, LNetReady
+      and LustreMountsReady
+    reason: Forbidden
+  - expression: |-
+      [[variables.new, variables.old], [variables.old, variables.new]].all(pair,
+        ['metadata', 'spec', 'status'].all(part,
+          pair[0][?part].orValue({}).all(field,
+            field in ['labels', 'annotations', 'managedFields', 'resourceVersion', 'taints', 'conditions'] ||
+            pair[0][part][?field] == pair[1][?part][?field])))
+    message: lustre-agent may change nothing of a Node but labels, annotations, conditions
+      and its taint
+    reason: Forbidden
+  variables:
+  - expression: dyn(object)
+    name: new
+  - expression: dyn(oldObject)
+    name: old
+  - expression: '''^([^/]+[.])?lustre-agent[.]io/'''
+    name: ourKey
+  - expression: '[''LustreModulesReady'', ''LNetReady'', ''LustreMountsReady'']'
+    name: ourConditions
+  - expression: variables.new.?spec.?taints.orValue([])
+    name: taints
+  - expression: variables.old.?spec.?taints.orValue([])
+    name: oldTaints
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-nodes
+spec:
+  policyName: lustre-agent-nodes
+  validationActions:
+  - Deny

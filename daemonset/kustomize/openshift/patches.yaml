@@ -1,0 +1,12 @@
+# Generated from the Helm chart by `make generate`. Do not edit.
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: lustre-agent
+  namespace: lustre-agent
+spec:
+  template:
+    metadata:
+      annotations:
+        openshift.io/required-scc: privileged

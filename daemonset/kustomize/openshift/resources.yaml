@@ -1,0 +1,236 @@
+# Generated from the Helm chart by `make generate`. Do not edit.
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+  namespace: lustre-agent
+spec:
+  podMetricsEndpoints:
+  - interval: 30s
+    port: http
+    relabelings:
+    - action: replace
+      replacement: lustre-agent
+      targetLabel: job
+    - action: replace
+      sourceLabels:
+      - __meta_kubernetes_pod_node_name
+      targetLabel: node
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: node
+      app.kubernetes.io/name: lustre-agent
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+  namespace: lustre-agent
+spec:
+  groups:
+  - name: lustre-agent
+    rules:
+    - expr: max by (node) (lustre_agent_condition{type=~"LustreModulesReady|LNetReady",
+        status="False"})
+      record: node:lustre_agent_client_broken:max
+    - expr: |
+        max by (node, filesystem) (1 - lustre_agent_filesystem_ready and lustre_agent_filesystem_expected == 1)
+        unless on (node) node:lustre_agent_client_broken:max
+      record: node_filesystem:lustre_agent_failing:max
+    - expr: avg by (filesystem) (node_filesystem:lustre_agent_failing:max)
+      record: filesystem:lustre_agent_failing:avg
+    - alert: LustreFileSystemDown
+      annotations:
+        description: '{{ $value | humanizePercentage }} of the nodes that want it
+          fail, most often with {{ range printf "topk(1, count by (reason) (lustre_agent_filesystem_state{filesystem=%q}
+          and ignoring (reason) lustre_agent_filesystem_ready == 0))" $labels.filesystem
+          | query }}{{ .Labels.reason }}{{ end }}. Look at the servers and the network,
+          not at the nodes.'
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefilesystemdown
+        summary: Most nodes cannot use {{ $labels.filesystem }}.
+      expr: filesystem:lustre_agent_failing:avg > 0.5
+      for: 2m
+      labels:
+        severity: critical
+    - alert: LustreNodeCannotUseFileSystem
+      annotations:
+        description: 'The reason is {{ range printf "topk(1, lustre_agent_filesystem_state{node=%q,
+          filesystem=%q})" $labels.node $labels.filesystem | query }}{{ .Labels.reason
+          }}{{ end }}. Run: kubectl lustre doctor {{ $labels.node }}'
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrenodecannotusefilesystem
+        summary: '{{ $labels.node }} cannot use {{ $labels.filesystem }}, though other
+          nodes can.'
+      expr: node_filesystem:lustre_agent_failing:max == 1 unless on (filesystem) filesystem:lustre_agent_failing:avg
+        > 0.5
+      for: 5m
+      labels:
+        severity: warning
+    - alert: LustreNodeClientBroken
+      annotations:
+        description: 'The reason is {{ range printf "topk(1, lustre_agent_condition{node=%q,
+          type=~''LustreModulesReady|LNetReady'', status=''False'', reason!=''ModulesNotReady''})"
+          $labels.node | query }}{{ .Labels.reason }}{{ end }}. Run: kubectl lustre
+          doctor {{ $labels.node }}'
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrenodeclientbroken
+        summary: The Lustre modules or LNet do not work on {{ $labels.node }}.
+      expr: node:lustre_agent_client_broken:max and on (node) lustre_agent_filesystem_expected
+        == 1
+      for: 5m
+      labels:
+        severity: warning
+    - alert: LustreAgentDown
+      annotations:
+        description: Mounts stay, but nobody watches them, and pods with Lustre volumes
+          cannot start or end there.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreagentdown
+        summary: The agent on {{ $labels.node }} does not answer, or its loop has
+          stopped.
+      expr: max by (node) (up{job="lustre-agent"}) == 0 or max by (node) (lustre_agent_alive)
+        == 0
+      for: 5m
+      labels:
+        severity: warning
+    - alert: LustreTasksBlocked
+      annotations:
+        description: 'For the pods and how long they have waited, run: kubectl lustre
+          doctor {{ $labels.node }}'
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustretasksblocked
+        summary: Processes hang in Lustre on {{ $labels.node }}, though its file systems
+          are ready.
+      expr: |
+        max by (node) (lustre_agent_blocked_tasks + lustre_agent_stuck_children) > 0
+        unless on (node) (lustre_agent_filesystem_ready == 0 and (lustre_agent_filesystem_mounted == 1 or lustre_agent_filesystem_expected == 1))
+      for: 10m
+      labels:
+        severity: warning
+    - alert: LustreFileSystemDegraded
+      annotations:
+        description: Seen by {{ $value }} of the nodes. A pod that touches a lost
+          target waits for it.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefilesystemdegraded
+        summary: '{{ $labels.filesystem }} works, but with {{ $labels.reason }}.'
+      expr: |
+        count by (filesystem, reason) (
+          lustre_agent_filesystem_degraded{reason=~"MGSUnavailable|MDTsLost|OSTsLost"}
+          and on (node, filesystem) node_filesystem:lustre_agent_failing:max == 0
+        ) unless on (filesystem) filesystem:lustre_agent_failing:avg > 0.5
+      for: 15m
+      labels:
+        severity: warning
+    - alert: LustreTargetNearlyFull
+      annotations:
+        description: Writes to a full target fail with ENOSPC even while df shows
+          room.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustretargetnearlyfull
+        summary: A target of {{ $labels.filesystem }} has used {{ $value | humanizePercentage
+          }} of its bytes or inodes.
+      expr: |
+        max by (filesystem) (
+          label_replace(lustre_agent_filesystem_fullest_target_used_ratio, "of", "bytes", "", "")
+          or label_replace(lustre_agent_filesystem_fullest_target_inodes_used_ratio, "of", "inodes", "", "")
+        ) > 0.9 and on (filesystem) filesystem:lustre_agent_failing:avg <= 0.5
+      for: 15m
+      labels:
+        severity: warning
+    - alert: LustreClientsEvicted
+      annotations:
+        description: They have reconnected. Writes that were not yet synced may be
+          lost.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreclientsevicted
+        summary: '{{ $labels.filesystem }} evicted {{ $value }} of the nodes in the
+          last 15 minutes.'
+      expr: |
+        count by (filesystem) (
+          increase(lustre_agent_filesystem_evictions_total[15m]) > 0
+          and on (node, filesystem) node_filesystem:lustre_agent_failing:max == 0
+        )
+      labels:
+        severity: info
+    - alert: LustreInterfaceDown
+      annotations:
+        description: Lustre works there, but on fewer or slower paths.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreinterfacedown
+        summary: '{{ $labels.node }} runs without {{ $labels.interface }} on {{ $labels.network
+          }}.'
+      expr: max by (node, network, interface) (lustre_agent_lnet_interface_up) ==
+        0 unless on (node) node:lustre_agent_client_broken:max
+      for: 15m
+      labels:
+        severity: warning
+    - alert: LustreNextKernelHasNoModules
+      annotations:
+        description: '{{ $value }} of the nodes will lose Lustre if they reboot into
+          it.'
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrenextkernelhasnomodules
+        summary: Kernel {{ $labels.release }} has no usable Lustre modules.
+      expr: count by (release) (max by (node, release) (lustre_agent_next_kernel_usable)
+        == 0)
+      for: 1m
+      labels:
+        severity: warning
+    - alert: LustreModuleUpgradeFailed
+      annotations:
+        description: The node went back to the old ones. Stop draining nodes until
+          the cause is known.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustremoduleupgradefailed
+        summary: The new Lustre modules did not load on {{ $labels.node }}.
+      expr: max by (node) (lustre_agent_modules_upgrade_failed) == 1
+      for: 1m
+      labels:
+        severity: warning
+    - alert: LustreConfigNotApplied
+      annotations:
+        description: They keep their last good configuration.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreconfignotapplied
+        summary: A resource or a tunable is not in force on {{ $value }} of the nodes.
+      expr: |
+        count(count by (node) (
+          lustre_agent_config_problems > 0
+          or lustre_agent_tunables{state=~"Unknown|Rejected"}
+          or lustre_agent_filesystem_tunables{state=~"Unknown|Rejected"}
+        ))
+      for: 15m
+      labels:
+        severity: warning
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-scc
+  namespace: lustre-agent
+rules:
+- apiGroups:
+  - security.openshift.io
+  resourceNames:
+  - privileged
+  resources:
+  - securitycontextconstraints
+  verbs:
+  - use
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-scc
+  namespace: lustre-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lustre-agent-scc
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent
+  namespace: lustre-agent

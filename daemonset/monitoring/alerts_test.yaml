@@ -1,0 +1,233 @@
+# `promtool test rules`. Each case lists every alert that fires, so it also proves that no other does.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a server outage is one alert, whatever else it causes
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_state{node="a", filesystem="scratch", reason="ServerUnreachable"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_ready{node="b", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_expected{node="b", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_state{node="b", filesystem="scratch", reason="ServerUnreachable"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_ready{node="c", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_expected{node="c", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_state{node="c", filesystem="scratch", reason="Unresponsive"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_ready{node="d", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="d", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_state{node="d", filesystem="scratch", reason="Mounted"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="home"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="home"}', values: 1x30}
+      - {series: 'lustre_agent_blocked_tasks{node="a"}', values: 3x30}
+      - {series: 'lustre_agent_stuck_children{node="a"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_degraded{node="d", reason="MGSUnavailable", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_fullest_target_used_ratio{node="a", filesystem="scratch"}', values: 0.95x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreFileSystemDown", filesystem="scratch", severity="critical"}', value: 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: LustreFileSystemDown
+        exp_alerts:
+          - exp_labels: {filesystem: scratch, severity: critical}
+            exp_annotations:
+              summary: "Most nodes cannot use scratch."
+              description: "75% of the nodes that want it fail, most often with ServerUnreachable. Look at the servers and the network, not at the nodes."
+              runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefilesystemdown
+
+  - name: one sick node of two is not a sick file system
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_state{node="a", filesystem="scratch", reason="ServerUnreachable"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_ready{node="b", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="b", filesystem="scratch"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreNodeCannotUseFileSystem", filesystem="scratch", node="a", severity="warning"}', value: 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: LustreNodeCannotUseFileSystem
+        exp_alerts:
+          - exp_labels: {filesystem: scratch, node: a, severity: warning}
+            exp_annotations:
+              summary: "a cannot use scratch, though other nodes can."
+              description: "The reason is ServerUnreachable. Run: kubectl lustre doctor a"
+              runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrenodecannotusefilesystem
+
+  - name: a node without modules is not a sick file system, even if it is the only node
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_condition{node="a", type="LustreModulesReady", status="False", reason="KernelMismatch"}', values: 1x30}
+      - {series: 'lustre_agent_condition{node="a", type="LNetReady", status="False", reason="ModulesNotReady"}', values: 1x30}
+      - {series: 'lustre_agent_lnet_interface_up{node="a", network="tcp", interface="eth0"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreNodeClientBroken", node="a", severity="warning"}', value: 1}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: LustreNodeClientBroken
+        exp_alerts:
+          - exp_labels: {node: a, severity: warning}
+            exp_annotations:
+              summary: "The Lustre modules or LNet do not work on a."
+              description: "The reason is KernelMismatch. Run: kubectl lustre doctor a"
+              runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrenodeclientbroken
+
+  - name: a node that wants no file system needs no modules
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_condition{node="a", type="LustreModulesReady", status="False", reason="NoModulesForKernel"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples: []
+
+  - name: maintenance raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_ready{node="b", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_expected{node="b", filesystem="scratch"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_mounted{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_blocked_tasks{node="a"}', values: 1x30}
+      - {series: 'lustre_agent_stuck_children{node="a"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_fullest_target_used_ratio{node="a", filesystem="scratch"}', values: 0.95x30}
+      - {series: 'lustre_agent_filesystem_degraded{node="a", reason="OSTsLost", filesystem="scratch"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples: []
+
+  - name: a failover of one minute raises nothing
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 1x18 0 0 1x10}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples: []
+
+  - name: an agent that is silent or has stopped
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lustre-agent", node="a"}', values: 0x30}
+      - {series: 'up{job="lustre-agent", node="b"}', values: 1x30}
+      - {series: 'lustre_agent_alive{node="b"}', values: 0x30}
+      - {series: 'up{job="other", node="c"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreAgentDown", node="a", severity="warning"}', value: 1}
+          - {labels: '{alertname="LustreAgentDown", node="b", severity="warning"}', value: 1}
+
+  - name: tasks hang on a ready node
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_blocked_tasks{node="a"}', values: 2x30}
+      - {series: 'lustre_agent_stuck_children{node="a"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreTasksBlocked", node="a", severity="warning"}', value: 1}
+
+  - name: lost OSTs are one alert for all nodes
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_ready{node="b", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="b", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_degraded{node="a", reason="OSTsLost", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_degraded{node="b", reason="OSTsLost", filesystem="scratch"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreFileSystemDegraded", filesystem="scratch", reason="OSTsLost", severity="warning"}', value: 1}
+
+  - name: a target runs out of inodes while bytes are left
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_fullest_target_used_ratio{node="a", filesystem="scratch"}', values: 0.2x30}
+      - {series: 'lustre_agent_filesystem_fullest_target_inodes_used_ratio{node="a", filesystem="scratch"}', values: 0.95x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreTargetNearlyFull", filesystem="scratch", severity="warning"}', value: 1}
+
+  - name: an eviction
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_ready{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_expected{node="a", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_evictions_total{node="a", filesystem="scratch"}', values: 0x15 1x15}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreClientsEvicted", filesystem="scratch", severity="info"}', value: 1}
+
+  - name: one of two interfaces is down
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_lnet_interface_up{node="a", network="tcp", interface="eth0"}', values: 1x30}
+      - {series: 'lustre_agent_lnet_interface_up{node="a", network="efa", interface="efa0"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreInterfaceDown", node="a", network="efa", interface="efa0", severity="warning"}', value: 1}
+
+  - name: a staged kernel is one alert for all nodes
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_next_kernel_usable{node="a", release="6.12.1"}', values: 0x30}
+      - {series: 'lustre_agent_next_kernel_usable{node="b", release="6.12.1"}', values: 0x30}
+      - {series: 'lustre_agent_next_kernel_usable{node="a", release="6.1.9"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreNextKernelHasNoModules", release="6.12.1", severity="warning"}', value: 1}
+
+  - name: new modules did not load
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_modules_upgrade_failed{node="a"}', values: 1x30}
+      - {series: 'lustre_agent_modules_upgrade_failed{node="b"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreModuleUpgradeFailed", node="a", severity="warning"}', value: 1}
+
+  - name: a misspelt tunable
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_config_problems{node="a"}', values: 0x30}
+      - {series: 'lustre_agent_filesystem_tunables{node="a", state="Unknown", filesystem="scratch"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreConfigNotApplied", severity="warning"}', value: 1}

@@ -1,0 +1,34 @@
+package daemonset
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func TestValues(t *testing.T) {
+	for _, tt := range []struct {
+		name, flags, want string
+		refused           bool
+	}{
+		{name: "OpenShift is recognised", flags: "--api-versions=security.openshift.io/v1", want: "openshift.io/required-scc: privileged"},
+		{name: "the Prometheus operator is recognised", flags: "--api-versions=monitoring.coreos.com/v1/PodMonitor", want: "alert: LustreFileSystemDown"},
+		{name: "a digest wins over the tag", flags: "--set=image.tag=a,image.digest=sha256:" + strings.Repeat("0", 64), want: "lustre-agent@sha256:000"},
+		{name: "the start-up taint is always tolerated", flags: "--set-json=agent.tolerations=[] --show-only=templates/agent.yaml", want: "key: lustre-agent.io/not-ready"},
+		{name: "TLS reaches the probes", flags: "--set=metrics.tls.secretName=a", want: "scheme: HTTPS"},
+		{name: "a name of digits stays text", flags: "--set=fileSystems.123.mountRoot=/mnt/a", want: `name: "123"`},
+		{name: "dashboards", flags: "--set=monitoring.dashboards=true", want: "fleet.json: |"},
+		{name: "a misspelt value", flags: "--set=agent.observeonly=true", want: "observeonly", refused: true},
+		{name: "a file system with no place", flags: "--set=fileSystems.a.name=testfs", want: "mountRoot", refused: true},
+		{name: "a rollout that cannot move", flags: "--set=agent.maxUnavailable=0", want: "maxUnavailable", refused: true},
+		{name: "a token in clear text", flags: "--set=metrics.tokenSecretName=a", want: "set metrics.tls too", refused: true},
+		{name: "an agent that waits for itself", flags: `--set-json=agent.nodeSelector={"lustre-agent.io/ready":"true"}`, want: "would never start", refused: true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			out, err := exec.Command("helm", append([]string{"template", ".", "--kube-version=1.34.0"}, strings.Fields(tt.flags)...)...).CombinedOutput()
+			if (err != nil) != tt.refused || !strings.Contains(string(out), tt.want) {
+				t.Errorf("helm template %s: %v; want refused=%t and %q in:\n%.2000s", tt.flags, err, tt.refused, tt.want, out)
+			}
+		})
+	}
+}
