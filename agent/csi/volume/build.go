@@ -1,6 +1,8 @@
 package volume
 
 import (
+	"strings"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,7 +11,7 @@ import (
 )
 
 // FileSystemLabel is on every PersistentVolume that [Volume.PersistentVolume] builds. Its value is the resource's name.
-const FileSystemLabel = "lustre-agent.io/file-system"
+const FileSystemLabel = v1.Group + "/file-system"
 
 // PersistentVolume builds a volume that is reserved for the named claim of v's namespace.
 // It is retained, has no storage class, and has a nominal size; a provisioner sets those afterwards.
@@ -35,9 +37,23 @@ func (v Volume) PersistentVolume(name, claim string, scheduling v1.Scheduling) *
 	if scheduling != v1.SchedulingNone {
 		pv.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{
 			NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{
-				Key: "fs.lustre-agent.io/" + v.FileSystem, Operator: corev1.NodeSelectorOpIn, Values: []string{"ready"},
+				Key: v1.FileSystemLabel(v.FileSystem), Operator: corev1.NodeSelectorOpIn, Values: []string{v1.FileSystemReady},
 			}}}},
 		}}
 	}
 	return pv
+}
+
+// ForClaim returns the volume behind a claim that a resource gives to a namespace.
+func ForClaim(claim v1.Claim) Volume {
+	return Volume{
+		FileSystem: claim.FileSystem, Namespace: claim.Namespace, Grant: GrantResource,
+		Subdirectory: claim.Subdirectory, ReadOnly: claim.ReadOnly(),
+	}
+}
+
+// IsCoveredBy reports whether claim gives all that v does.
+func (v Volume) IsCoveredBy(claim v1.Claim) bool {
+	within := claim.Subdirectory == "" || strings.HasPrefix(v.Subdirectory+"/", claim.Subdirectory+"/")
+	return v.FileSystem == claim.FileSystem && v.Namespace == claim.Namespace && within && (v.ReadOnly || !claim.ReadOnly())
 }

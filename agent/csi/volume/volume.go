@@ -12,10 +12,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 )
 
 // Driver is the name of the CSI driver, and the provisioner of its storage classes.
-const Driver = "lustre-agent.io"
+const Driver = v1.DriverName
 
 // The keys of a PersistentVolume's spec.csi.volumeAttributes.
 const (

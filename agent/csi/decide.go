@@ -1,0 +1,97 @@
+package csi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
+	"github.com/lustre-agent/lustre-agent/agent/mountopt"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+func errNotServed(fileSystem string) error {
+	return status.Errorf(codes.Unavailable,
+		"this node has no file system %s: the LustreFileSystem is missing or invalid, its nodeSelector leaves the node out, or the agent has just started", fileSystem)
+}
+
+// checkGrant refuses a volume that the resource no longer gives to its namespace.
+func checkGrant(v volume.Volume, resource *v1.LustreFileSystem) error {
+	if v.Grant == volume.GrantVolume {
+		return nil
+	}
+	claims := resource.Claims(v.Namespace)
+	if slices.ContainsFunc(claims, v.IsCoveredBy) {
+		return nil
+	}
+	if len(claims) == 0 {
+		return status.Errorf(codes.PermissionDenied, "file system %s is not given to namespace %s; see its spec.namespaces", v.FileSystem, v.Namespace)
+	}
+	return status.Errorf(codes.PermissionDenied,
+		"file system %s no longer gives namespace %s this mode or subdirectory; the claim is replaced or removed once its pods have gone",
+		v.FileSystem, v.Namespace)
+}
+
+// source is the host mount to bind from, or why there is none.
+type source struct {
+	fs      *snapshot.FileSystem
+	path    string
+	refusal error
+	// coming means that the mount is being made, so a short wait may do.
+	coming bool
+}
+
+func chooseSource(node *snapshot.Node, name string, readOnly bool) source {
+	refuse := func(coming bool, why string) source {
+		return source{refusal: status.Error(codes.Unavailable, why), coming: coming}
+	}
+	if node == nil || node.FileSystem(name) == nil {
+		return refuse(true, fmt.Sprintf("the agent has not checked file system %s yet", name))
+	}
+	fs := node.FileSystem(name)
+	switch {
+	case !fs.Ready || !fs.Mounted:
+		return refuse(!node.Settled || fs.Reason == snapshot.Idle || fs.Reason == snapshot.Mounting, describe(fs))
+	case !readOnly || slices.Contains(fs.Options, "ro"):
+		return source{fs: fs, path: fs.Path}
+	case fs.ReadOnlyPath == "":
+		return refuse(true, fmt.Sprintf("file system %s has no read-only mount on this node yet; if this lasts, see `lustre-agent status` there", name))
+	}
+	return source{fs: fs, path: fs.ReadOnlyPath}
+}
+
+func describe(fs *snapshot.FileSystem) string {
+	text := fmt.Sprintf("file system %s is not ready on this node: %s: %s", fs.Name, fs.Reason, fs.Message)
+	if fs.Next != "" {
+		text += "; next: " + fs.Next
+	}
+	return text
+}
+
+// checkOptions refuses a volume's own mount options, unless the host mount has them: a bind cannot add any.
+func checkOptions(options mountopt.Options, fs *snapshot.FileSystem) error {
+	if missing := options.Missing(fs.Options); len(missing) > 0 {
+		return status.Errorf(codes.FailedPrecondition, "the volume asks for the mount options %s, which the node's mount lacks; move them to spec.mountOptions of %s",
+			strings.Join(missing, ","), fs.Name)
+	}
+	return nil
+}
+
+func explainBind(err error) string {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fmt.Sprintf("%s: the servers did not answer within %s", snapshot.Unresponsive, callLimit)
+	case errors.Is(err, syscall.ENOENT):
+		return fmt.Sprintf("%s: %v; the volume's directory must exist", snapshot.SubdirectoryNotFound, err)
+	case errors.Is(err, syscall.EACCES):
+		return fmt.Sprintf("%v; where the server squashes root, the directories above a volume must be searchable by all", err)
+	}
+	return err.Error()
+}

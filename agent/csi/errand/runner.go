@@ -1,0 +1,166 @@
+package errand
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/csi/beneath"
+	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
+)
+
+const (
+	// A removal goes in slices, so that a deadline can tell a large tree from a dead server.
+	removeSlice = 20 * time.Second
+	callLimit   = 45 * time.Second
+	// atOnce bounds the children that each action takes.
+	atOnce       = 2
+	answerRetry  = 5 * time.Second
+	maxErrorText = 600
+)
+
+// Runner does the errands that a node is given.
+type Runner struct {
+	pool     *isolate.Pool
+	log      *slog.Logger
+	borrow   Borrow
+	annotate Annotate
+
+	annotations atomic.Pointer[map[string]string]
+	changed     chan struct{}
+	slots       map[Action]chan struct{}
+}
+
+// Borrow keeps a file system mounted until release is called.
+type Borrow func(ctx context.Context, fileSystem, holder string) (mount beneath.Mount, release func(), err error)
+
+// Annotate applies a merge patch to the annotations of the node's own Node.
+type Annotate func(context.Context, map[string]*string) error
+
+// NewRunner returns a runner that has seen no errand yet.
+func NewRunner(pool *isolate.Pool, borrow Borrow, annotate Annotate, log *slog.Logger) *Runner {
+	return &Runner{
+		pool: pool, log: log, borrow: borrow, annotate: annotate,
+		changed: make(chan struct{}, 1),
+		slots:   map[Action]chan struct{}{Make: make(chan struct{}, atOnce), Remove: make(chan struct{}, atOnce)},
+	}
+}
+
+// Observe takes the Node's latest annotations, which must not change afterwards. It does not block.
+func (r *Runner) Observe(annotations map[string]string) {
+	r.annotations.Store(&annotations)
+	select {
+	case r.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Run works until ctx ends. An errand that is withdrawn is stopped; one that is cut short is done again by the next agent.
+func (r *Runner) Run(ctx context.Context) {
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	started := map[string]context.CancelFunc{}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-r.changed:
+		}
+		annotations := *r.annotations.Load()
+		open := map[string]bool{}
+		for _, uid := range Claims(annotations) {
+			e, outcome := Read(annotations, uid)
+			if e == nil || outcome != nil {
+				continue
+			}
+			id := e.ID()
+			open[id] = true
+			if started[id] == nil {
+				ctx, cancel := context.WithCancel(ctx)
+				started[id] = cancel
+				workers.Go(func() { r.run(ctx, uid, *e) })
+			}
+		}
+		for id, cancel := range started {
+			if !open[id] {
+				cancel()
+				delete(started, id)
+			}
+		}
+	}
+}
+
+func (r *Runner) run(ctx context.Context, uid string, e Errand) {
+	made, err := r.work(ctx, uid, e)
+	if ctx.Err() != nil {
+		return
+	}
+	outcome := Outcome{Errand: e.ID(), Made: made}
+	log := r.log.With("action", e.Action, "fileSystem", e.FileSystem, "directory", e.Directory.Parent+"/"+uid)
+	if err != nil {
+		outcome.Error = shorten(err.Error())
+		log.Warn("work on a claim's directory failed", "error", outcome.Error)
+	} else {
+		log.Info("work on a claim's directory is done")
+	}
+	for {
+		if err = r.annotate(ctx, answer(uid, outcome)); err == nil || ctx.Err() != nil {
+			return
+		}
+		log.Warn("cannot tell the controller", "error", err)
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(answerRetry):
+		}
+	}
+}
+
+func (r *Runner) work(ctx context.Context, uid string, e Errand) (claimdir.Made, error) {
+	if err := e.validate(uid); err != nil {
+		return claimdir.Made{}, err
+	}
+	mount, release, err := r.borrow(ctx, e.FileSystem, "the directory of claim "+uid+" ("+string(e.Action)+")")
+	if err != nil {
+		return claimdir.Made{}, err
+	}
+	defer release()
+	request := claimdir.Request{Mount: mount, Directory: e.Directory, Slice: removeSlice}
+	if e.Action == Make {
+		return inTurn(ctx, r, Make, claimdir.Make, request)
+	}
+	for {
+		if finished, err := inTurn(ctx, r, Remove, claimdir.Remove, request); finished || err != nil {
+			return claimdir.Made{}, err
+		}
+	}
+}
+
+func inTurn[Response any](ctx context.Context, r *Runner, action Action, call isolate.Call[claimdir.Request, Response], request claimdir.Request) (Response, error) {
+	select {
+	case r.slots[action] <- struct{}{}:
+		defer func() { <-r.slots[action] }()
+	case <-ctx.Done():
+		return *new(Response), ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	response, err := call.Do(ctx, r.pool, request.Directory.Name, request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = errors.New("the servers did not answer within " + callLimit.String())
+	}
+	return response, err
+}
+
+// shorten keeps both ends: a path in a tenant's tree can be very long, and the cause comes after it.
+func shorten(text string) string {
+	runes := []rune(text)
+	if len(runes) <= maxErrorText {
+		return text
+	}
+	return string(runes[:maxErrorText/2]) + "..." + string(runes[len(runes)-maxErrorText/2:])
+}

@@ -1,0 +1,200 @@
+package csi
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"strings"
+	"time"
+
+	spec "github.com/container-storage-interface/spec/lib/go/csi"
+	securejoin "github.com/cyphar/filepath-securejoin"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lustre-agent/lustre-agent/agent/csi/beneath"
+	"github.com/lustre-agent/lustre-agent/agent/csi/bind"
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+const (
+	// mountWait is how long a call waits for a mount that is on its way. It is short because the kubelet
+	// cannot end a pod while one of its calls is open.
+	mountWait = 10 * time.Second
+	mountPoll = 20 * time.Millisecond
+	// detachWait is how long an unbind may take before a second call finishes the job.
+	detachWait = 3 * time.Second
+)
+
+func (s nodeService) NodePublishVolume(ctx context.Context, request *spec.NodePublishVolumeRequest) (*spec.NodePublishVolumeResponse, error) {
+	want, err := parsePublication(request)
+	if err != nil {
+		return nil, err
+	}
+	release, err := s.reserve(want.target)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	if err := s.publish(ctx, want); err != nil {
+		s.options.Log.Warn("volume refused", "volume", want.volumeID, "pod", want.pod, "error", status.Convert(err).Message())
+		return nil, err
+	}
+	return &spec.NodePublishVolumeResponse{}, nil
+}
+
+func (p *Plugin) publish(ctx context.Context, want publication) error {
+	// A restarted kubelet publishes every running pod's volumes again. Those pods keep what they have.
+	if published, err := p.isPublished(ctx, want); published || err != nil {
+		return err
+	}
+	resource, known := p.options.Resource(want.FileSystem)
+	if !known {
+		return errNotServed(want.FileSystem)
+	}
+	if err := checkGrant(want.Volume, &resource); err != nil {
+		p.ledger.forget(want.target)
+		return err
+	}
+	use := entry{Target: want.target, VolumeID: want.volumeID, FileSystem: want.FileSystem, ReadOnly: want.ReadOnly, Pod: want.pod, PodUID: want.podUID}
+	fs, from, err := p.awaitMount(ctx, use)
+	if err != nil {
+		return err
+	}
+	if err := checkOptions(want.options, fs); err != nil {
+		p.ledger.forget(want.target)
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	_, err = bind.Make.Do(ctx, p.options.Pool, want.target, bind.Request{
+		From: from, Subdirectory: want.Subdirectory, Target: want.target,
+		ReadOnly: want.readOnlyBind, ReadOnlySource: want.ReadOnly,
+	})
+	if err != nil {
+		// Unavailable tells the kubelet that the bind may exist after all, so it will unpublish.
+		return status.Errorf(codes.Unavailable, "file system %s: %s", want.FileSystem, explainBind(err))
+	}
+	use.bound = true
+	p.ledger.put(use)
+	p.options.Log.Info("volume published", "volume", want.volumeID, "pod", want.pod)
+	return nil
+}
+
+func (p *Plugin) isPublished(ctx context.Context, want publication) (bool, error) {
+	known := p.ledger.bindAt(want.target)
+	if known == nil {
+		return false, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	missing, err := bind.Missing.Do(ctx, p.options.Pool, want.target, []string{want.target})
+	switch {
+	case err != nil:
+		return false, status.Error(codes.Unavailable, err.Error())
+	case len(missing) > 0:
+		p.ledger.forget(want.target)
+		return false, nil
+	case known.VolumeID != want.volumeID || known.ReadOnly != want.ReadOnly:
+		return false, status.Errorf(codes.AlreadyExists, "%s holds volume %s in another mode, or another volume", want.target, known.VolumeID)
+	}
+	return true, nil
+}
+
+// awaitMount records the use, which is what has the node make a mount on demand, and waits a little for that.
+func (p *Plugin) awaitMount(ctx context.Context, use entry) (*snapshot.FileSystem, beneath.Mount, error) {
+	if resource, _ := p.options.Resource(use.FileSystem); resource.Spec.Maintenance {
+		// A waiting pod must not keep the mount that maintenance is waiting to take away.
+		p.ledger.forget(use.Target)
+		return nil, beneath.Mount{}, status.Errorf(codes.Unavailable,
+			"file system %s takes no new pods: %s: spec.maintenance is true", use.FileSystem, snapshot.Maintenance)
+	}
+	use.expires = time.Now().Add(patience)
+	p.ledger.put(use)
+	ctx, cancel := context.WithTimeout(ctx, mountWait)
+	defer cancel()
+	for {
+		source := chooseSource(p.options.Snapshot(), use.FileSystem, use.ReadOnly)
+		if source.refusal == nil {
+			return source.fs, beneath.Mount{Path: source.path, Type: p.options.MountType}, nil
+		}
+		if !source.coming {
+			return nil, beneath.Mount{}, source.refusal
+		}
+		select {
+		case <-ctx.Done():
+			return nil, beneath.Mount{}, source.refusal
+		case <-time.After(mountPoll):
+		}
+	}
+}
+
+// Borrow keeps a file system mounted for work of the agent's own, until release is called.
+// The holder names that work wherever pods are named, and no two at a time may share it.
+func (p *Plugin) Borrow(ctx context.Context, fileSystem, holder string) (mount beneath.Mount, release func(), err error) {
+	if _, known := p.options.Resource(fileSystem); !known {
+		return mount, nil, errors.New(status.Convert(errNotServed(fileSystem)).Message())
+	}
+	use := entry{Target: holder, FileSystem: fileSystem, Pod: holder}
+	if _, mount, err = p.awaitMount(ctx, use); err != nil {
+		// The use stays until it expires, so that a slow mount is there for the next attempt.
+		return mount, nil, errors.New(status.Convert(err).Message())
+	}
+	p.ledger.put(use)
+	return mount, func() { p.ledger.forget(holder) }, nil
+}
+
+func (s nodeService) NodeUnpublishVolume(ctx context.Context, request *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {
+	target := request.GetTargetPath()
+	if request.GetVolumeId() == "" || target == "" {
+		return nil, status.Error(codes.InvalidArgument, "the request needs a volume ID and a target path")
+	}
+	release, err := s.reserve(target)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	err = s.unbind(ctx, target, target, detachWait)
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, isolate.ErrBusy) {
+		// That bind was the file system's last user. Its name has gone, and its child waits for the servers alone.
+		err = s.unbind(ctx, target+" again", target, callLimit)
+	}
+	if err != nil {
+		return nil, status.Error(codes.Unavailable, err.Error())
+	}
+	s.ledger.forget(target)
+	return &spec.NodeUnpublishVolumeResponse{}, nil
+}
+
+func (p *Plugin) unbind(ctx context.Context, key, target string, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	_, err := bind.Remove.Do(ctx, p.options.Pool, key, target)
+	return err
+}
+
+// reserve checks that target is the kubelet's, and keeps other calls off it.
+func (p *Plugin) reserve(target string) (release func(), err error) {
+	if !p.isPodPath(target) {
+		return nil, status.Errorf(codes.InvalidArgument, "%s is not under %s/pods; set the agent's --kubelet-dir to the kubelet's --root-dir",
+			target, p.options.KubeletDir)
+	}
+	if _, taken := p.busy.LoadOrStore(target, true); taken {
+		return nil, status.Errorf(codes.Aborted, "another call is working on %s", target)
+	}
+	return func() { p.busy.Delete(target) }, nil
+}
+
+func (p *Plugin) isPodPath(target string) bool {
+	if target != filepath.Clean(target) {
+		return false
+	}
+	pods := filepath.Join(p.options.KubeletDir, "pods")
+	if strings.HasPrefix(target, pods+"/") {
+		return true
+	}
+	// The kubelet may know its directory by the name that ours links to.
+	resolved, err := securejoin.SecureJoin(p.options.HostRoot, pods)
+	return err == nil && strings.HasPrefix(filepath.Join(p.options.HostRoot, target), resolved+"/")
+}
