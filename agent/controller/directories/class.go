@@ -1,0 +1,128 @@
+package directories
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+)
+
+// The parameters of a StorageClass.
+const (
+	paramFileSystem = "fileSystem"
+	paramBasePath   = "basePath"
+	paramMode       = "mode"
+	paramNamespaces = "namespaces"
+
+	defaultBasePath = "claims"
+	ownedMode       = 0o2770
+	// unownedMode lets a pod of any UID write. Its parent cannot be listed, and only the claim's namespace gets the volume.
+	unownedMode = 0o777
+)
+
+// class is the checked parameters of a StorageClass.
+type class struct {
+	fileSystem string
+	basePath   string
+	// mode is nil for the default, and namespaces for all.
+	mode       *uint32
+	namespaces []string
+}
+
+// makesDirectories tells our classes from those of other provisioners, and from ours that make FSx file systems.
+func makesDirectories(sc *storagev1.StorageClass) bool {
+	_, named := sc.Parameters[paramFileSystem]
+	return sc.Provisioner == v1.DriverName && named
+}
+
+func parseClass(sc *storagev1.StorageClass) (class, error) {
+	c := class{basePath: defaultBasePath}
+	for _, key := range slices.Sorted(maps.Keys(sc.Parameters)) {
+		if err := c.set(key, strings.TrimSpace(sc.Parameters[key])); err != nil {
+			return class{}, fmt.Errorf("StorageClass %s: parameters.%s: %w", sc.Name, key, err)
+		}
+	}
+	if len(sc.AllowedTopologies) > 0 {
+		return class{}, fmt.Errorf("StorageClass %s: allowedTopologies is not supported; use the nodeSelector of %s", sc.Name, c.fileSystem)
+	}
+	return c, nil
+}
+
+func (c *class) set(key, value string) (err error) {
+	switch key {
+	case paramFileSystem:
+		if c.fileSystem = value; len(validation.IsDNS1123Subdomain(value)) > 0 {
+			return fmt.Errorf("%.100q is not the name of a LustreFileSystem", value)
+		}
+	case paramBasePath:
+		if c.basePath, err = nid.CleanSubdirectory(value); err == nil && c.basePath == "" {
+			return fmt.Errorf("it must be a directory below the file system's root, such as %q", defaultBasePath)
+		}
+	case paramMode:
+		mode, err := strconv.ParseUint(strings.TrimPrefix(value, "0o"), 8, 12)
+		if err != nil || mode&0o500 != 0o500 {
+			return fmt.Errorf(`%.100q is not an octal mode that lets the owner in; write it like "0770", in quotes`, value)
+		}
+		c.mode = new(uint32(mode))
+	case paramNamespaces:
+		if c.namespaces = strings.Fields(strings.ReplaceAll(value, ",", " ")); len(c.namespaces) == 0 {
+			return errors.New("it is empty; list namespaces, or leave it out to allow all")
+		}
+		for _, name := range c.namespaces {
+			if len(validation.IsDNS1123Label(name)) > 0 {
+				return fmt.Errorf(`%.100q is not a namespace's name; write the list like "team-a, team-b"`, name)
+			}
+		}
+	default:
+		return fmt.Errorf("unknown; beside %s a class takes only %s, %s and %s", paramFileSystem, paramBasePath, paramMode, paramNamespaces)
+	}
+	return err
+}
+
+// directoryFor returns the directory that a claim gets, or why it gets none.
+func (c class) directoryFor(claim *corev1.PersistentVolumeClaim, namespace *corev1.Namespace, fs *v1.LustreFileSystem) (claimdir.Directory, error) {
+	if err := c.check(claim); err != nil {
+		return claimdir.Directory{}, err
+	}
+	if err := fs.CheckNamespace(namespace.Name, namespace.Labels, namespace.Annotations); err != nil {
+		return claimdir.Directory{}, err
+	}
+	identity, err := v1.ParseIdentity(namespace.Annotations)
+	if err != nil {
+		return claimdir.Directory{}, fmt.Errorf("namespace %s: %w", namespace.Name, err)
+	}
+	d := claimdir.Directory{Parent: c.basePath, Name: string(claim.UID), Mode: unownedMode, Bytes: claim.Spec.Resources.Requests.Storage().Value()}
+	if identity.UID != nil {
+		d.Owner = &claimdir.Owner{UID: uint32(*identity.UID), GID: uint32(*cmp.Or(identity.GID, identity.UID))}
+		d.Mode = ownedMode
+	}
+	if c.mode != nil {
+		d.Mode = *c.mode
+	}
+	return d, nil
+}
+
+func (c class) check(claim *corev1.PersistentVolumeClaim) error {
+	switch spec := claim.Spec; {
+	case c.namespaces != nil && !slices.Contains(c.namespaces, claim.Namespace):
+		return fmt.Errorf("StorageClass %s is not for namespace %s; see its parameters.%s", *spec.StorageClassName, claim.Namespace, paramNamespaces)
+	case spec.VolumeMode != nil && *spec.VolumeMode != corev1.PersistentVolumeFilesystem:
+		return errors.New("spec.volumeMode: a directory cannot be a block device; use Filesystem")
+	case spec.DataSource != nil || spec.DataSourceRef != nil:
+		return errors.New("spec.dataSource: a new directory is always empty; remove it")
+	case spec.Selector != nil:
+		return errors.New("spec.selector: a new volume has no labels to select; remove it")
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package volumes
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
+	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
+)
+
+// grants are what a resource gives out at this moment.
+type grants struct {
+	// fs is nil if the resource has gone.
+	fs *v1.LustreFileSystem
+	// volumes are the ones that should exist, by name.
+	volumes map[string]*corev1.PersistentVolume
+	// barred are the namespaces that the resource's identity rule shuts out.
+	barred map[string]bool
+}
+
+func (r *reconciler) readGrants(ctx context.Context, fs *v1.LustreFileSystem) (grants, error) {
+	g := grants{fs: fs, volumes: map[string]*corev1.PersistentVolume{}, barred: map[string]bool{}}
+	if fs == nil {
+		return g, nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(fs.Spec.Namespaces)) {
+		namespace, err := lookup.Find[corev1.Namespace](ctx, r, client.ObjectKey{Name: name})
+		if err != nil {
+			return g, err
+		}
+		if namespace == nil || namespace.DeletionTimestamp != nil {
+			continue
+		}
+		if err := fs.CheckNamespace(name, namespace.Labels, namespace.Annotations); err != nil {
+			g.barred[name] = true
+			r.warn(fs, "IdentityNotEnforced", "%v", err)
+			continue
+		}
+		if fs.DeletionTimestamp != nil {
+			continue
+		}
+		for _, claim := range fs.Claims(name) {
+			pv := newVolume(claim, fs.EffectiveScheduling())
+			if other := g.volumes[pv.Name]; other != nil {
+				r.warn(fs, "NameTaken", "namespaces %s and %s would both have the volume %s", other.Spec.ClaimRef.Namespace, name, pv.Name)
+				continue
+			}
+			g.volumes[pv.Name] = pv
+		}
+	}
+	return g, nil
+}
+
+// volumeName ends in a hash because dashes alone are ambiguous: "a-b" with "c" reads like "a" with "b-c".
+func volumeName(claim v1.Claim) string {
+	if claim.VolumeName != "" {
+		return claim.VolumeName
+	}
+	sum := sha256.Sum256([]byte(strings.Join([]string{claim.FileSystem, claim.Namespace, claim.Name, string(claim.Mode)}, "/")))
+	return fmt.Sprintf("%s-%s-%x", claim.FileSystem, claim.Namespace, sum[:6])
+}
+
+func newVolume(claim v1.Claim, scheduling v1.Scheduling) *corev1.PersistentVolume {
+	pv := volume.ForClaim(claim).PersistentVolume(volumeName(claim), claim.Name, scheduling)
+	pv.Labels[keptLabel] = "true"
+	pv.Spec.AccessModes = []corev1.PersistentVolumeAccessMode{claim.Mode}
+	pv.Spec.StorageClassName = claim.StorageClass
+	return pv
+}
+
+// fate is what becomes of a volume that exists.
+type fate int
+
+const (
+	keep fate = iota
+	// removeWhenIdle is for a volume that nodes still serve. Most of a volume cannot be edited, so this is also how one is changed.
+	removeWhenIdle
+	// removeWhenNoneStarted is for one that nodes now refuse: a pod that has not started on it never will.
+	removeWhenNoneStarted
+	// removeNow is for one that nodes would serve but must not. Deleting the claim is what stops new pods;
+	// Kubernetes keeps it for those that run.
+	removeNow
+)
+
+func (g grants) judge(pv *corev1.PersistentVolume) fate {
+	v, err := volume.FromPersistentVolume(pv)
+	wanted := g.volumes[pv.Name]
+	switch {
+	case err != nil:
+		// A newer controller made it.
+		if wanted != nil {
+			return keep
+		}
+		return removeWhenIdle
+	case g.barred[v.Namespace]:
+		return removeNow
+	case wanted != nil && pv.DeletionTimestamp == nil && isSame(pv, wanted):
+		return keep
+	case g.fs != nil && slices.ContainsFunc(g.fs.Claims(v.Namespace), v.IsCoveredBy):
+		return removeWhenIdle
+	}
+	return removeWhenNoneStarted
+}
+
+func isSame(pv, wanted *corev1.PersistentVolume) bool {
+	return maps.Equal(pv.Spec.CSI.VolumeAttributes, wanted.Spec.CSI.VolumeAttributes) &&
+		equality.Semantic.DeepEqual(pv.Spec.NodeAffinity, wanted.Spec.NodeAffinity) &&
+		pv.Spec.StorageClassName == wanted.Spec.StorageClassName &&
+		(pv.Spec.ClaimRef == nil || claimKey(pv) == claimKey(wanted))
+}
+
+func claimKey(pv *corev1.PersistentVolume) client.ObjectKey {
+	return client.ObjectKey{Namespace: pv.Spec.ClaimRef.Namespace, Name: pv.Spec.ClaimRef.Name}
+}

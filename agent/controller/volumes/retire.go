@@ -1,0 +1,62 @@
+package volumes
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
+)
+
+// retire deletes the claim and then the volume, which is the record that the claim is ours. Neither touches any data.
+func (r *reconciler) retire(ctx context.Context, fs *v1.LustreFileSystem, pv *corev1.PersistentVolume, f fate, pods *podIndex) (done bool, err error) {
+	claim, err := r.claimOf(ctx, pv)
+	if err != nil {
+		return false, err
+	}
+	if claim == nil {
+		return true, client.IgnoreNotFound(r.Delete(ctx, pv, client.Preconditions{UID: &pv.UID}))
+	}
+	holds := isUsing
+	if f == removeWhenNoneStarted && claim.DeletionTimestamp == nil {
+		holds = hasStarted
+	}
+	idle, err := r.reportUsers(ctx, fs, claim, pods, holds)
+	if err != nil || claim.DeletionTimestamp != nil || !idle && f != removeNow {
+		return false, err
+	}
+	return false, client.IgnoreNotFound(r.Delete(ctx, claim, client.Preconditions{UID: &claim.UID}))
+}
+
+// isIdle reports whether no pod uses a volume that somebody else made on the file system.
+func (r *reconciler) isIdle(ctx context.Context, fs *v1.LustreFileSystem, pv *corev1.PersistentVolume, pods *podIndex) (bool, error) {
+	claim, err := r.claimOf(ctx, pv)
+	if err != nil || claim == nil {
+		return err == nil, err
+	}
+	return r.reportUsers(ctx, fs, claim, pods, isUsing)
+}
+
+func (r *reconciler) claimOf(ctx context.Context, pv *corev1.PersistentVolume) (*corev1.PersistentVolumeClaim, error) {
+	if pv.Spec.ClaimRef == nil || pv.Spec.ClaimRef.Namespace == "" || pv.Spec.ClaimRef.Name == "" {
+		return nil, nil
+	}
+	claim, err := lookup.Find[corev1.PersistentVolumeClaim](ctx, r.live, claimKey(pv))
+	if claim == nil || claim.Spec.VolumeName != pv.Name {
+		return nil, err
+	}
+	return claim, nil
+}
+
+func (r *reconciler) reportUsers(ctx context.Context, fs *v1.LustreFileSystem, claim *corev1.PersistentVolumeClaim, pods *podIndex, holds func(*corev1.Pod) bool) (idle bool, err error) {
+	names, err := pods.using(ctx, claim, holds)
+	if err != nil || len(names) == 0 {
+		return err == nil, err
+	}
+	const reason, format = "WaitingForPods", "the removal of claim %s or of its file system waits for the pods %s"
+	r.events.Eventf(claim, corev1.EventTypeWarning, reason, format, claim.Name, nameSome(names))
+	r.warn(fs, reason, format, client.ObjectKeyFromObject(claim), nameSome(names))
+	return false, nil
+}
