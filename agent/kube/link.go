@@ -1,0 +1,176 @@
+// Package kube joins the agent to a cluster: wanted state in; conditions, labels, the taint and events out.
+//
+// Thousands of agents share one API server. So an agent holds three watches, sends no heartbeat, and writes
+// at once only what changes a verdict. docs/kubernetes.md has the budgets.
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"reflect"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+const (
+	fieldManager   = "lustre-agent"
+	requestTimeout = 15 * time.Second
+)
+
+// Agent is the node's loop.
+type Agent interface {
+	SetConfig(config.Set)
+	// Snapshot is nil before the first.
+	Snapshot() *snapshot.Node
+	// Subscribe returns a channel that signals each new snapshot.
+	Subscribe() <-chan struct{}
+}
+
+// Options say who the agent is.
+type Options struct {
+	NodeName string
+	// Namespace is that of the agent's pod, and empty outside one. The controller looks for the pod there.
+	Namespace string
+	Log       *slog.Logger
+}
+
+// Link is one agent's connection to the cluster.
+type Link struct {
+	options Options
+	api     API
+
+	node          mirror[*corev1.Node]
+	fileSystems   mirror[*v1.LustreFileSystem]
+	clientConfigs mirror[*v1.LustreClientConfig]
+
+	wakeSource, wakeReporter, wakeAnnouncer, wakeListener signal
+
+	mu       sync.Mutex
+	listener func(map[string]string)
+}
+
+// New does not connect yet, so it succeeds while the API server is down.
+func New(restConfig *rest.Config, options Options) (*Link, error) {
+	api, err := NewAPI(restConfig)
+	if err != nil {
+		return nil, fmt.Errorf("set up the client for %s: %w", restConfig.Host, err)
+	}
+	l := &Link{
+		options: options, api: api,
+		wakeSource: newSignal(), wakeReporter: newSignal(), wakeAnnouncer: newSignal(), wakeListener: newSignal(),
+	}
+	l.node.changed = func() { raise(l.wakeSource, l.wakeReporter, l.wakeListener) }
+	l.fileSystems.changed = func() { raise(l.wakeSource) }
+	l.clientConfigs.changed = l.fileSystems.changed
+	return l, nil
+}
+
+// Run serves agent until ctx ends. It leaves the Node as it is, so that a restart causes no flap.
+func (l *Link) Run(ctx context.Context, agent Agent) {
+	log := l.options.Log
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() {
+		follow(ctx, log, l.api.Core, "nodes", fields.OneTermEqualSelector("metadata.name", l.options.NodeName), &corev1.Node{}, &l.node)
+	})
+	group.Go(func() {
+		follow(ctx, log, l.api.Lustre, v1.FileSystemResource, fields.Everything(), &v1.LustreFileSystem{}, &l.fileSystems)
+	})
+	group.Go(func() {
+		follow(ctx, log, l.api.Lustre, v1.ClientConfigResource, fields.Everything(), &v1.LustreClientConfig{}, &l.clientConfigs)
+	})
+	group.Go(func() { l.deliverConfig(ctx, agent) })
+	group.Go(func() { l.deliverAnnotations(ctx) })
+
+	updates := agent.Subscribe()
+	r := &reporter{link: l, pace: newPace(), failure: failureLog{log: log, task: "update the Node"}}
+	group.Go(func() { repeat(ctx, l.wakeReporter, func() time.Time { return r.step(ctx, agent.Snapshot()) }) })
+	a := &announcer{link: l, filter: newEventFilter(), failure: failureLog{log: log, task: "record events"}}
+	group.Go(func() { repeat(ctx, l.wakeAnnouncer, func() time.Time { return a.step(ctx, agent.Snapshot()) }) })
+	for sleep(ctx, updates, time.Time{}) {
+		raise(l.wakeReporter, l.wakeAnnouncer)
+	}
+}
+
+// deliverConfig hands over nothing until all three watches have answered: half a picture would read as removal.
+func (l *Link) deliverConfig(ctx context.Context, agent Agent) {
+	var delivered *config.Set
+	trouble, missing := "", false
+	repeat(ctx, l.wakeSource, func() (never time.Time) {
+		if now := l.trouble(); now != trouble {
+			trouble = now
+			raise(l.wakeReporter)
+		}
+		nodes, nodesSynced := l.node.list()
+		if nodesSynced && len(nodes) == 0 && !missing {
+			l.options.Log.Warn("the cluster has no such Node yet; if the kubelet uses another name, give it with --node-name", "node", l.options.NodeName)
+		}
+		missing = nodesSynced && len(nodes) == 0
+		fileSystems, fileSystemsSynced := l.fileSystems.list()
+		clientConfigs, clientConfigsSynced := l.clientConfigs.list()
+		if len(nodes) == 0 || !fileSystemsSynced || !clientConfigsSynced {
+			return never
+		}
+		if set := wantedSet(nodes[0], fileSystems, clientConfigs); !reflect.DeepEqual(&set, delivered) {
+			delivered = &set
+			// The agent gets a copy of its own, which it is free to sort or to fill with defaults.
+			agent.SetConfig(wantedSet(nodes[0], fileSystems, clientConfigs))
+		}
+		return never
+	})
+}
+
+func (l *Link) trouble() string { return cmp.Or(l.fileSystems.trouble(), l.clientConfigs.trouble()) }
+
+// fleetSize is the controller's count of the nodes that one outage can hit. It is 0 where no controller runs.
+func (l *Link) fleetSize() int {
+	fileSystems, _ := l.fileSystems.list()
+	size := 0
+	for _, fs := range fileSystems {
+		size = max(size, int(fs.Status.NodesWanted))
+	}
+	return size
+}
+
+// OnAnnotations sets the one function that is given the Node's annotations, now and whenever they change.
+func (l *Link) OnAnnotations(listener func(map[string]string)) {
+	l.mu.Lock()
+	l.listener = listener
+	l.mu.Unlock()
+	raise(l.wakeListener)
+}
+
+func (l *Link) deliverAnnotations(ctx context.Context) {
+	var delivered *corev1.Node
+	repeat(ctx, l.wakeListener, func() (never time.Time) {
+		l.mu.Lock()
+		listener := l.listener
+		l.mu.Unlock()
+		node := l.node.get(l.options.NodeName)
+		if listener != nil && node != nil && (delivered == nil || !maps.Equal(node.Annotations, delivered.Annotations)) {
+			delivered = node
+			listener(maps.Clone(node.Annotations))
+		}
+		return never
+	})
+}
+
+// Annotate sets annotations of the Node, and removes those whose value is nil. It does not retry.
+func (l *Link) Annotate(ctx context.Context, annotations map[string]*string) error {
+	var patch report.Patch
+	patch.Metadata.Annotations = annotations
+	return l.patchNode(ctx, types.MergePatchType, patch.Encode())
+}

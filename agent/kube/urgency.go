@@ -1,0 +1,76 @@
+package kube
+
+import (
+	"maps"
+
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// urgency says how soon a difference between a Node and the agent's state must be written.
+type urgency int
+
+const (
+	// upToDate needs no write. There is no heartbeat.
+	upToDate urgency = iota
+	// detail changes no verdict: a message, an impairment, or one stage of an outage giving way to the next.
+	detail
+	// fleetWide is the start or the end of an outage, which every node sees at about the same time.
+	fleetWide
+	// immediate is this node's own news, or the correction of a stale or foreign value.
+	immediate
+)
+
+func urgencyOf(shown, wanted appearance) urgency {
+	if !sameVerdict(shown.modules, wanted.modules) || !sameVerdict(shown.lnet, wanted.lnet) || !sameNodeFacts(shown.report, wanted.report) ||
+		len(shown.report.FileSystems) != len(wanted.report.FileSystems) {
+		return immediate
+	}
+	result := upToDate
+	for name, now := range wanted.report.FileSystems {
+		result = max(result, fileSystemUrgency(shown.report.FileSystems[name], now))
+	}
+	switch {
+	case result > detail:
+		return result
+	case !maps.Equal(shown.labels, wanted.labels) || !sameVerdict(shown.mounts, wanted.mounts):
+		return immediate
+	case shown.modules != wanted.modules || shown.lnet != wanted.lnet || shown.mounts != wanted.mounts || shown.report.Encode() != wanted.report.Encode():
+		return detail
+	default:
+		return upToDate
+	}
+}
+
+func fileSystemUrgency(before, now report.FileSystem) urgency {
+	switch {
+	case before.Ready && report.IsOutage(now.Reason), now.Ready && report.IsOutage(before.Reason):
+		return fleetWide
+	case before.Ready != now.Ready || !sameReason(before.Reason, now.Reason):
+		return immediate
+	case before.Source != "" && now.Source != "" && before.Source != now.Source:
+		// Someone is trying another address, and waits to see what comes of it.
+		return immediate
+	default:
+		return upToDate
+	}
+}
+
+func sameVerdict(before, now condition) bool {
+	return before.status == now.status && sameReason(before.reason, now.reason)
+}
+
+// sameReason takes all the stages of one outage as one, so that it costs two writes however it unfolds.
+func sameReason(before, now snapshot.Reason) bool {
+	return before == now || report.IsOutage(before) && (report.IsOutage(now) || now == snapshot.Mounting)
+}
+
+// sameNodeFacts compares what changes only when the node or its configuration does.
+func sameNodeFacts(before, now report.Node) bool {
+	if now.KubeletBoot == "" {
+		// The kubelet has caught up, which makes the old note harmless.
+		before.KubeletBoot = ""
+	}
+	before.FileSystems, now.FileSystems = nil, nil
+	return before.Encode() == now.Encode()
+}
