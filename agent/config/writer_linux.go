@@ -9,7 +9,7 @@ import (
 // isOpenForWriting asks for a read lease, which the kernel refuses with EAGAIN while any process has the file open to write.
 // Where leases are not allowed, it cannot tell and says no.
 func isOpenForWriting(path string) bool {
-	file, err := os.Open(path) //nolint:gosec // The path is the user's configuration.
+	file, err := os.Open(path)
 	if err != nil {
 		return false
 	}

@@ -41,13 +41,14 @@ type LustreFileSystemList struct {
 	Items []LustreFileSystem `json:"items"`
 }
 
-// FileSystemSpec says which file system to mount, where, and who may use it.
-//
+// The markers stand apart from the doc comment, where gofmt would turn CEL's empty string into a quotation mark.
 // +kubebuilder:validation:XValidation:rule="[has(self.name) || has(self.mgsNids), has(self.source), has(self.fsx)].exists_one(given, given)",message="name the file system in one way: name and mgsNids, or source, or fsx"
 // +kubebuilder:validation:XValidation:rule="has(self.name) == has(self.mgsNids)",message="name and mgsNids go together; give both"
 // +kubebuilder:validation:XValidation:rule="!(has(self.source) && has(self.subdirectory))",message="source holds the subdirectory; append it there and remove subdirectory"
 // +kubebuilder:validation:XValidation:rule="(has(self.source) ? self.source.substring(self.source.indexOf(':/') + 1) : (has(self.name) ? self.name : has(self.fsx) && has(self.fsx.mountName) ? self.fsx.mountName : '') + '/' + (has(self.subdirectory) ? self.subdirectory : '')).trim().findAll('[^/]+') == (has(oldSelf.source) ? oldSelf.source.substring(oldSelf.source.indexOf(':/') + 1) : (has(oldSelf.name) ? oldSelf.name : has(oldSelf.fsx) && has(oldSelf.fsx.mountName) ? oldSelf.fsx.mountName : '') + '/' + (has(oldSelf.subdirectory) ? oldSelf.subdirectory : '')).trim().findAll('[^/]+')",message="the file system's name and subdirectory are immutable, since an edit would re-point every volume; create another resource"
 // +kubebuilder:validation:XValidation:rule="(has(self.fsx) && has(self.fsx.fileSystemId) ? self.fsx.fileSystemId : '') == (has(oldSelf.fsx) && has(oldSelf.fsx.fileSystemId) ? oldSelf.fsx.fileSystemId : '')",message="fsx.fileSystemId is immutable, since an edit would re-point every volume; create another resource"
+
+// FileSystemSpec says which file system to mount, where, and who may use it.
 type FileSystemSpec struct {
 	// Name is Lustre's name for the file system; on FSx, the mount name. Immutable.
 	// +kubebuilder:validation:MaxLength=64

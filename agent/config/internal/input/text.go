@@ -26,7 +26,7 @@ func ReadFile(path string) ([]byte, error) {
 	file := os.Stdin
 	if path != Stdin {
 		var err error
-		if file, err = os.Open(path); err != nil { //nolint:gosec // Reading the file that the user names is the job.
+		if file, err = os.Open(path); err != nil {
 			return nil, Explain(err)
 		}
 		defer func() { _ = file.Close() }()
