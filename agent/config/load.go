@@ -33,6 +33,12 @@ func Check(paths ...string) (Set, []Finding, error) {
 	return l.set(), l.warnings, l.errs.Err()
 }
 
+// Parse is [Load] for the content of one file. The name is for messages.
+func Parse(name string, data []byte) (Set, error) {
+	l := load([]file{{name: name, data: data}})
+	return l.set(), l.errs.Err()
+}
+
 // A resource remembers where it was read.
 type resource[T any] struct {
 	value T

@@ -22,7 +22,7 @@ var (
 	// These make the kernel run a program, or read or write a path, of the writer's choice.
 	reachesHost = regexp.MustCompile(`upcall|^(debug_path|daemon_file|dump_kernel|libcfs_debug_file_path|pcc)$`)
 	// These do something each time that they are written, and the agent writes a tunable again when it reads differently.
-	isAction = regexp.MustCompile(`^(force_lbug|import|ping|idle_connect|debug_mark|dump_namespaces|dump_page_cache)$`)
+	isAction = regexp.MustCompile(`^(force_lbug|import|ping|idle_connect|debug_marker|dump_namespaces|dump_page_cache)$`)
 )
 
 // CheckTunable refuses an lctl setting that could reach outside Lustre's own trees, or that is an action.

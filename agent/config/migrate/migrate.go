@@ -1,0 +1,224 @@
+// Package migrate turns other tools' Lustre configuration into the agent's resources.
+package migrate
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/config/internal/input"
+)
+
+// Result is what the files amount to.
+type Result struct {
+	// Objects are file systems, then client configurations. Together they pass [config.Load].
+	Objects []runtime.Object
+	// Notes name what was left out, and what needs care.
+	Notes []config.Finding
+}
+
+// YAML returns the objects as one document each.
+func (r Result) YAML() ([]byte, error) {
+	var documents [][]byte
+	for _, object := range r.Objects {
+		document, err := yaml.Marshal(object)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	return bytes.Join(documents, []byte("---\n")), nil
+}
+
+// Import reads fstab, modprobe.d, lnet.conf and Kubernetes manifests, and tells them apart by their content.
+// The path "-" is standard input. With an error, which has a line for each fault, the result has only notes.
+func Import(paths ...string) (Result, error) {
+	im := &importer{}
+	for _, path := range paths {
+		data, err := input.ReadFile(path)
+		if err != nil {
+			im.failf(place{file: path}, "%v", err)
+			continue
+		}
+		im.addFile(path, data)
+	}
+	return im.finish()
+}
+
+// A place is a line of an input.
+type place struct {
+	file string
+	line int
+}
+
+func (p place) String() string { return input.Finding{File: p.file, Line: p.line}.Place() }
+
+type fileSystem struct {
+	v1.LustreFileSystem
+	from place
+}
+
+type importer struct {
+	fileSystems []*fileSystem
+	client      clientConfig
+	// passed are client configurations that were ours already.
+	passed []runtime.Object
+	// volumes and claims wait until every file is read, since they refer to one another.
+	volumes, claims []input.Object
+
+	notes, errs input.Findings
+	// concerned counts the entries that had to do with Lustre.
+	concerned int
+}
+
+func (im *importer) failf(at place, format string, args ...any) {
+	if len(im.errs) <= input.MaxFindings {
+		im.errs = append(im.errs, input.Findingf(at.file, at.line, format, args...))
+	}
+}
+
+func (im *importer) notef(at place, format string, args ...any) {
+	im.notes = append(im.notes, input.Findingf(at.file, at.line, format, args...))
+}
+
+var looksLikeYAML = regexp.MustCompile(`(?m)\A\s*(\{|\[\s*\{)|^[ \t-]*"?(apiVersion|kind|net|route|routing|peer|global|ip2nets|buffers|udsp|numa)"?:(\s|$)`)
+
+func (im *importer) addFile(file string, data []byte) {
+	text, err := input.Text(data)
+	if err != nil {
+		im.failf(place{file: file}, "%v", err)
+		return
+	}
+	concerned, errs := im.concerned, len(im.errs)
+	if looksLikeYAML.MatchString(text) {
+		im.addYAML(file, text)
+	} else {
+		im.addLines(file, text)
+	}
+	if im.concerned == concerned && len(im.errs) == errs {
+		im.notef(place{file: file}, "nothing to import: it has no Lustre mount, module option, network or volume")
+	}
+}
+
+func (im *importer) addYAML(file, text string) {
+	documents, errs := input.Documents(file, text)
+	im.errs = append(im.errs, errs...)
+	for _, document := range documents {
+		for _, object := range document.Objects() {
+			if object.APIVersion == "" && object.Kind == "" {
+				im.addLNetConf(object.Document)
+			} else {
+				im.addObject(object)
+			}
+		}
+	}
+}
+
+// addLines reads fstab and modprobe.d, which cannot be mistaken for each other and so may share a file.
+func (im *importer) addLines(file, text string) {
+	lines := strings.Split(strings.ReplaceAll(text, "\u00a0", " "), "\n")
+	for i := 0; i < len(lines); i++ {
+		at, fields := place{file, i + 1}, strings.Fields(lines[i])
+		switch {
+		case len(fields) == 0 || strings.HasPrefix(fields[0], "#"):
+		case slices.Contains(modprobeCommands, fields[0]):
+			var line strings.Builder
+			for ; ; i++ {
+				part, continues := strings.CutSuffix(strings.TrimRight(lines[i], " \t"), `\`)
+				line.WriteString(part)
+				if !continues || i+1 == len(lines) {
+					break
+				}
+			}
+			im.addModprobeLine(at, line.String())
+		default:
+			im.addFstabLine(at, fields)
+		}
+	}
+}
+
+func newFileSystem(at place, spec v1.FileSystemSpec) *fileSystem {
+	return &fileSystem{from: at, LustreFileSystem: v1.LustreFileSystem{
+		TypeMeta: metav1.TypeMeta{APIVersion: v1.APIVersion, Kind: v1.FileSystemKind},
+		Spec:     spec,
+	}}
+}
+
+// add keeps a file system if it is valid, and fits beside the others.
+func (im *importer) add(fs *fileSystem) {
+	if len(im.fileSystems) == v1.MaxFileSystems {
+		im.failf(fs.from, "there are more than %d file systems, the limit for a node; import fewer", v1.MaxFileSystems)
+		return
+	}
+	if fieldErrs, bad := errors.AsType[v1.FieldErrors](fs.Validate()); bad {
+		for _, err := range fieldErrs {
+			im.failf(fs.from, "%v", err)
+		}
+		return
+	}
+	for _, other := range im.fileSystems {
+		if v1.RootsOverlap(fs.Root(), other.Root()) {
+			im.failf(fs.from, "%q overlaps %q (%s), and the agent does not nest or stack mounts; move or remove one", fs.Root(), other.Root(), other.from)
+			return
+		}
+	}
+	im.fileSystems = append(im.fileSystems, fs)
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// freeName makes a resource's name of the first wish that is not taken, or else numbers the last.
+func (im *importer) freeName(wishes ...string) string {
+	isFree := func(name string) bool {
+		return !slices.ContainsFunc(im.fileSystems, func(fs *fileSystem) bool { return fs.Name == name })
+	}
+	stem := "lustre"
+	for _, wish := range wishes {
+		wish = notInName.ReplaceAllString(strings.ToLower(wish), "-")
+		if wish = strings.Trim(wish[:min(len(wish), v1.MaxNameLength-len("-256"))], "-"); wish == "" {
+			continue
+		}
+		if stem = wish; isFree(stem) {
+			return stem
+		}
+	}
+	name := stem
+	for n := 2; !isFree(name); n++ {
+		name = stem + "-" + strconv.Itoa(n)
+	}
+	return name
+}
+
+func (im *importer) finish() (Result, error) {
+	im.convertVolumes()
+	var objects []runtime.Object
+	for _, fs := range im.fileSystems {
+		objects = append(objects, &fs.LustreFileSystem)
+	}
+	objects = append(objects, im.passed...)
+	if client := im.finishClient(); client != nil {
+		objects = append(objects, client)
+	}
+	if len(im.errs) > 0 || len(objects) == 0 {
+		return Result{Notes: im.notes}, im.errs.Err()
+	}
+	result := Result{Objects: objects, Notes: im.notes}
+	output, err := result.YAML()
+	if err == nil {
+		_, err = config.Parse("result", output)
+	}
+	if err != nil {
+		return Result{Notes: im.notes}, fmt.Errorf("the resources would not be valid together:\n%w", err)
+	}
+	return result, nil
+}
