@@ -98,6 +98,7 @@ require (
 	k8s.io/apiextensions-apiserver v0.35.0 // indirect
 	k8s.io/apimachinery v0.35.12 // indirect
 	k8s.io/client-go v0.35.12 // indirect
+	k8s.io/component-helpers v0.35.12 // indirect
 	k8s.io/klog/v2 v2.140.0 // indirect
 	k8s.io/kube-openapi v0.0.0-20250910181357-589584f1c912 // indirect
 	k8s.io/kubelet v0.35.12 // indirect
