@@ -2,12 +2,18 @@ package controller
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/fleet"
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 )
 
 func cacheOptions(namespace string) cache.Options {
@@ -27,9 +33,28 @@ func shrink(object any) (any, error) {
 	if meta, ok := object.(metav1.Object); ok {
 		meta.SetManagedFields(nil)
 	}
-	if node, ok := object.(*corev1.Node); ok {
-		maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return !strings.Contains(key, "lustre-agent.io/") })
-		node.Status.Images, node.Status.VolumesAttached, node.Status.VolumesInUse = nil, nil, nil
+	switch object := object.(type) {
+	case *corev1.Node:
+		shrinkNode(object)
+	case *corev1.Pod:
+		if labels.SelectorFromValidatedSet(fleet.AgentPodLabels()).Matches(labels.Set(object.Labels)) {
+			shrinkAgentPod(object)
+		}
 	}
 	return object, nil
+}
+
+func shrinkNode(node *corev1.Node) {
+	maps.DeleteFunc(node.Annotations, func(key, _ string) bool { return !strings.Contains(key, v1.Group+"/") })
+	node.Status = corev1.NodeStatus{NodeInfo: node.Status.NodeInfo, Conditions: slices.Clone(slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type != corev1.NodeReady && !slices.Contains(report.Conditions, c.Type)
+	}))}
+}
+
+func shrinkAgentPod(pod *corev1.Pod) {
+	pod.Annotations, pod.OwnerReferences = nil, nil
+	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName}
+	pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type != corev1.PodReady
+	}))}
 }

@@ -1,0 +1,158 @@
+// Package fleet works out the state of a whole cluster from what its Nodes show.
+//
+// It is pure. The controller and the fleet command both decide with it, so they cannot disagree.
+package fleet
+
+import (
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// Reasons of a node whose agent cannot speak for itself.
+const (
+	AgentGone    snapshot.Reason = "AgentGone"
+	NodeRebooted snapshot.Reason = "NodeRebooted"
+	NotReported  snapshot.Reason = "NotReported"
+)
+
+// AgentPodLabels select the pods of the agent's DaemonSet.
+func AgentPodLabels() map[string]string {
+	return map[string]string{"app.kubernetes.io/name": "lustre-agent", "app.kubernetes.io/component": "node"}
+}
+
+// State says whether something works on a node. Where it does not, the reason is that of the first stage that failed.
+type State struct {
+	Ready    bool              `json:"ready"`
+	Reason   snapshot.Reason   `json:"reason"`
+	Degraded []snapshot.Reason `json:"degraded,omitempty"`
+	Message  string            `json:"message,omitempty"`
+	Next     string            `json:"next,omitempty"`
+	// Targets are the first of those that are lost or recovering, and MoreTargets counts the rest.
+	Targets     []string `json:"targets,omitempty"`
+	MoreTargets int      `json:"moreTargets,omitempty"`
+}
+
+// Silence is the state of a node whose agent is [AgentGone], [NodeRebooted] or [NotReported].
+func Silence(reason snapshot.Reason) State {
+	state := State{Reason: reason, Next: "look at the agent's pod on the node: kubectl get pods -A -o wide -l app.kubernetes.io/name=lustre-agent"}
+	switch reason {
+	case AgentGone:
+		state.Message = "the node has had no working agent for two minutes; its mounts may still work"
+		state.Next += "; if it is meant to have none, run 'lustre-agent fleet forget NODE'"
+	case NodeRebooted:
+		state.Message = "the node has rebooted, and its agent has not reported since"
+	default:
+		state.Message = "the agent has not reported"
+	}
+	return state
+}
+
+// Node is what the cluster knows about one node's Lustre client.
+type Node struct {
+	Name string `json:"name"`
+	State
+	Kernel        string `json:"kernel"`
+	ClientVersion string `json:"clientVersion"`
+	AgentVersion  string `json:"agentVersion"`
+	Simulated     bool   `json:"simulated"`
+	ObserveOnly   bool   `json:"observeOnly"`
+	// FileSystems are those that the agent reported, by resource name.
+	FileSystems map[string]State         `json:"fileSystems"`
+	Pending     *snapshot.PendingUpgrade `json:"pendingUpgrade,omitempty"`
+	NextKernels []snapshot.NextKernel    `json:"nextKernels,omitempty"`
+	Problems    []string                 `json:"problems,omitempty"`
+
+	object *corev1.Node
+	report report.Node
+	// blocker is what keeps every file system from the node, if anything does.
+	blocker *State
+}
+
+// HasAgent says whether an agent has ever reported on the node, or something has claimed that one did.
+func HasAgent(node *corev1.Node) bool {
+	if _, found := node.Annotations[report.Annotation]; found {
+		return true
+	}
+	for key := range node.Labels {
+		if report.OwnsLabel(key) {
+			return true
+		}
+	}
+	return false
+}
+
+// NodeOf reads a Node, which it keeps and does not change.
+func NodeOf(object *corev1.Node) Node {
+	r, err := report.Read(object)
+	n := Node{
+		Name: object.Name, Kernel: object.Status.NodeInfo.KernelVersion, ClientVersion: object.Labels[v1.LabelClientVersion],
+		AgentVersion: r.Agent, Simulated: r.Simulated, ObserveOnly: r.ObserveOnly,
+		FileSystems: make(map[string]State, len(r.FileSystems)),
+		Pending:     r.Pending, NextKernels: r.NextKernels, Problems: r.Problems,
+		object: object, report: r,
+	}
+	mounts := report.Condition(object, v1.ConditionMountsReady)
+	silent := true
+	switch {
+	case err == nil && r.Predates(object):
+		n.blocker = new(Silence(NodeRebooted))
+	case mounts.Status == corev1.ConditionUnknown:
+		n.blocker = new(Silence(snapshot.Reason(mounts.Reason)))
+	case err != nil:
+		n.blocker = new(Silence(NotReported))
+		if !errors.Is(err, report.ErrNone) {
+			n.blocker.Message = err.Error()
+		}
+	default:
+		silent, n.blocker = false, failedStage(object)
+	}
+
+	if n.State = stateOf(mounts); n.blocker != nil {
+		n.State = *n.blocker
+	}
+	for name, fs := range r.FileSystems {
+		if silent || n.blocker != nil && fs.Reason == snapshot.LNetNotReady {
+			n.FileSystems[name] = *n.blocker
+			continue
+		}
+		n.FileSystems[name] = State{
+			Ready: fs.Ready, Reason: fs.Reason, Degraded: fs.Degraded, Message: fs.Message, Next: fs.Next, Targets: fs.Targets, MoreTargets: fs.MoreTargets,
+		}
+	}
+	return n
+}
+
+func failedStage(node *corev1.Node) *State {
+	for _, kind := range []corev1.NodeConditionType{v1.ConditionModulesReady, v1.ConditionLNetReady} {
+		if c := report.Condition(node, kind); c.Status == corev1.ConditionFalse {
+			return new(stateOf(c))
+		}
+	}
+	return nil
+}
+
+func stateOf(c corev1.NodeCondition) State {
+	message, next, _ := strings.Cut(c.Message, report.NextStep)
+	return State{Ready: c.Status == corev1.ConditionTrue, Reason: snapshot.Reason(c.Reason), Message: message, Next: next}
+}
+
+// StateOf returns the state of a file system that is wanted on the node, whether or not the agent has reported it.
+func (n *Node) StateOf(fileSystem string) State {
+	if state, found := n.FileSystems[fileSystem]; found {
+		return state
+	}
+	if n.blocker != nil {
+		return *n.blocker
+	}
+	state := State{Reason: NotReported, Message: "the agent has not reported this file system", Next: "run 'lustre-agent fleet doctor NODE'"}
+	if len(n.Problems) > 0 {
+		state.Message += "; it says: " + n.Problems[0]
+	}
+	return state
+}
