@@ -17,6 +17,7 @@ const (
 	maxRunning = 32
 	// slowCall is how long a call may take before it stops counting toward maxRunning and its child moves to a scope.
 	slowCall = time.Second
+	idleWait = 25 * time.Millisecond
 	// spareLife is how long a second idle child is kept. The first stays for good.
 	spareLife = 15 * time.Second
 )
@@ -40,6 +41,8 @@ type Pool struct {
 	idle   []*child
 	calls  map[string]*activeCall
 	closed bool
+	// freed is closed, and replaced, whenever a child becomes idle.
+	freed chan struct{}
 }
 
 type activeCall struct {
@@ -52,7 +55,7 @@ var errClosed = errors.New("the agent is stopping")
 
 // NewPool returns a pool with no children yet.
 func NewPool(options Options) *Pool {
-	return &Pool{options: options, slots: make(chan struct{}, maxRunning), calls: map[string]*activeCall{}}
+	return &Pool{options: options, slots: make(chan struct{}, maxRunning), calls: map[string]*activeCall{}, freed: make(chan struct{})}
 }
 
 func (p *Pool) do(ctx context.Context, m message) (reply, error) {
@@ -67,6 +70,7 @@ func (p *Pool) do(ctx context.Context, m message) (reply, error) {
 	freeSlot := sync.OnceFunc(func() { <-p.slots })
 	defer freeSlot()
 
+	p.awaitIdle()
 	c, err := p.begin(m.id())
 	if err != nil {
 		return reply{}, fmt.Errorf("%s: %w", m.id(), err)
@@ -90,6 +94,24 @@ func (p *Pool) do(ctx context.Context, m message) (reply, error) {
 		return reply{}, fmt.Errorf("%s: %w", m.id(), ctx.Err())
 	}
 	return reply{}, fmt.Errorf("%s: the child ended without an answer: %w", m.id(), err)
+}
+
+// awaitIdle gives a child that is at work a moment to finish. Most calls are far quicker than starting another.
+func (p *Pool) awaitIdle() {
+	timeout := time.After(idleWait)
+	for {
+		p.mu.Lock()
+		worthWaiting, freed := len(p.idle) == 0 && len(p.calls) > 0, p.freed
+		p.mu.Unlock()
+		if !worthWaiting {
+			return
+		}
+		select {
+		case <-freed:
+		case <-timeout:
+			return
+		}
+	}
 }
 
 func (p *Pool) begin(id string) (*child, error) {
@@ -129,6 +151,8 @@ func (p *Pool) finish(id string, c *child) {
 	}
 	c.idleSince = time.Now()
 	p.idle = append(p.idle, c)
+	close(p.freed)
+	p.freed = make(chan struct{})
 	for len(p.idle) > 1 && time.Since(p.idle[0].idleSince) > spareLife {
 		p.idle[0].kill()
 		p.idle = slices.Delete(p.idle, 0, 1)

@@ -18,6 +18,7 @@ const (
 	statfsOST           = 2
 	statfsNoDelay       = 4
 	statfsSize          = 144
+	uuidSize            = 40
 )
 
 var order = binary.LittleEndian
@@ -33,7 +34,7 @@ func (t tree) targetSpace(m Mount, target Import) (Space, error) {
 	if now, err := t.readImport(m, target); err != nil || now.State != Full {
 		return Space{}, fmt.Errorf("%s is not connected", target.Target)
 	}
-	answer := make([]byte, statfsSize)
+	answer := make([]byte, statfsSize+uuidSize)
 	var pinner runtime.Pinner
 	pinner.Pin(&answer[0])
 	defer pinner.Unpin()
@@ -54,6 +55,8 @@ func statfsRequest(target Import, answer uint64) []byte {
 	order.PutUint32(buffer[4:], version)
 	order.PutUint32(buffer[480:], statfsSize)
 	order.PutUint64(buffer[488:], answer)
+	order.PutUint32(buffer[496:], uuidSize)
+	order.PutUint64(buffer[504:], answer+statfsSize)
 	order.PutUint32(buffer[512:], 4)
 	order.PutUint32(buffer[528:], 4)
 	order.PutUint32(buffer[headerSize:], kind|statfsNoDelay)

@@ -12,14 +12,15 @@ import (
 func bindsOf(ours Entry, host, table Table) []Entry {
 	var binds []Entry
 	for _, entry := range table {
-		if entry.ID != ours.ID && mayShareSuperblock(ours, entry) && !isPropagatedCopy(ours, host, entry, table) {
+		if entry.ID != ours.ID && MayShareSuperblock(ours, entry) && !isPropagatedCopy(ours, host, entry, table) {
 			binds = append(binds, entry)
 		}
 	}
 	return binds
 }
 
-func mayShareSuperblock(ours, other Entry) bool {
+// MayShareSuperblock reports whether other is, or cannot be told from, a bind of ours.
+func MayShareSuperblock(ours, other Entry) bool {
 	if !other.IsLustre() || other.Device != ours.Device || other.Source != ours.Source || other.ReadOnly != ours.ReadOnly {
 		return false
 	}
@@ -27,7 +28,9 @@ func mayShareSuperblock(ours, other Entry) bool {
 	return ours.Group == "" || other.follows(ours.Group) || other.Group == "" && other.Master == ""
 }
 
-func (e Entry) follows(group string) bool { return group != "" && (e.Group == group || e.Master == group) }
+func (e Entry) follows(group string) bool {
+	return group != "" && (e.Group == group || e.Master == group)
+}
 
 func isPropagatedCopy(ours Entry, host Table, other Entry, table Table) bool {
 	ourParent, ourSpot := attachment(ours, host)

@@ -90,7 +90,9 @@ func release(found Place) (none, error) {
 	return none{}, nil
 }
 
-func lacksFlags(err error) bool { return errors.Is(err, unix.ENOTTY) || errors.Is(err, unix.EOPNOTSUPP) }
+func lacksFlags(err error) bool {
+	return errors.Is(err, unix.ENOTTY) || errors.Is(err, unix.EOPNOTSUPP)
+}
 
 func withDirectory(path string, use func(fd int) error) error {
 	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)

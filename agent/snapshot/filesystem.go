@@ -25,7 +25,10 @@ type FileSystem struct {
 	Adopted bool `json:"adopted"`
 	// Holders are the processes and pods that a removal or a remount waits for.
 	Holders []Task `json:"holders,omitempty"`
+	// Pods have or await a volume of it, as "namespace/name".
+	Pods []string `json:"pods,omitempty"`
 
+	Servers       []Server  `json:"servers"`
 	ServerVersion string    `json:"serverVersion,omitempty"`
 	Targets       []Target  `json:"targets"`
 	Tunables      []Tunable `json:"tunables"`
@@ -34,6 +37,15 @@ type FileSystem struct {
 	// IO is nil where the statistics cannot be read, as under kernel lockdown.
 	IO       *IO      `json:"io,omitempty"`
 	Counters Counters `json:"counters"`
+}
+
+// Server is what the agent last learnt of one of a file system's servers.
+type Server struct {
+	NID string `json:"nid"`
+	// Answers is false until an LNet ping or a request has been answered, and while the server is lost.
+	Answers bool `json:"answers"`
+	// Port is what a TCP connection met, if one was tried: open, refused, dropped or no route.
+	Port string `json:"port,omitempty"`
 }
 
 // TargetKind is MGS, MDT or OST.

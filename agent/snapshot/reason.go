@@ -59,22 +59,25 @@ const (
 
 // Reasons of an [Impairment].
 const (
-	MGSUnavailable     Reason = "MGSUnavailable"
-	OSTsLost           Reason = "OSTsLost"
-	MDTsLost           Reason = "MDTsLost"
-	TargetsDeactivated Reason = "TargetsDeactivated"
-	FailedOver         Reason = "FailedOver"
-	TargetFull         Reason = "TargetFull"
-	ReadOnly           Reason = "ReadOnly"
-	TasksBlocked       Reason = "TasksBlocked"
-	RemountPending     Reason = "RemountPending"
-	OptionsDiffer      Reason = "OptionsDiffer"
-	TunableNotApplied  Reason = "TunableNotApplied"
+	MGSUnavailable        Reason = "MGSUnavailable"
+	OSTsLost              Reason = "OSTsLost"
+	BareDirectoryWritable Reason = "BareDirectoryWritable"
+	LNetChangePending     Reason = "LNetChangePending"
+	TargetsDeactivated    Reason = "TargetsDeactivated"
+	FailedOver            Reason = "FailedOver"
+	TargetFull            Reason = "TargetFull"
+	ReadOnly              Reason = "ReadOnly"
+	TasksBlocked          Reason = "TasksBlocked"
+	RemountPending        Reason = "RemountPending"
+	OptionsDiffer         Reason = "OptionsDiffer"
+	TunableNotApplied     Reason = "TunableNotApplied"
 )
 
 // Reasons that only an [Event] has. Evicted is an impairment too, for a while.
 const (
-	Unmounted      Reason = "Unmounted"
-	Evicted        Reason = "Evicted"
-	DriftCorrected Reason = "DriftCorrected"
+	UpgradePending     Reason = "UpgradePending"
+	NextKernelUnusable Reason = "NextKernelUnusable"
+	Unmounted          Reason = "Unmounted"
+	Evicted            Reason = "Evicted"
+	DriftCorrected     Reason = "DriftCorrected"
 )
