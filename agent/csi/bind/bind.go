@@ -79,7 +79,7 @@ func checkSource(info *mountinfo.Info, readOnly bool) error {
 	options := mountopt.Split(info.VFSOptions)
 	if slices.Contains(options, "seclabel") || slices.Contains(mountopt.Split(info.Options), "seclabel") {
 		return fmt.Errorf("%s takes SELinux labels, so every file in the volume would be relabelled for this pod; "+
-			`add context="system_u:object_r:container_file_t:s0" to spec.mountOptions: %w`, info.Mountpoint, unix.EMEDIUMTYPE)
+			`add context="system_u:object_r:container_file_t:s0" to spec.mountOptions`, info.Mountpoint)
 	}
 	if readOnly && !slices.Contains(options, "ro") {
 		return fmt.Errorf("%s is not mounted read-only, so a container could write to it", info.Mountpoint)

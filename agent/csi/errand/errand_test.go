@@ -1,0 +1,60 @@
+package errand
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
+)
+
+const uid = "0b1f7c1e-5b0a-4a52-9d53-0c5f0e0a7a11"
+
+func example() Errand {
+	return Errand{Version: formatVersion, Work: Work{Action: Remove, FileSystem: "scratch", Directory: claimdir.Directory{Parent: "claims", Name: uid}}}
+}
+
+func TestAnOutcomeAnswersOneAttemptOnly(t *testing.T) {
+	annotations := map[string]string{}
+	apply := func(changes Changes) {
+		for key, value := range changes {
+			annotations[key] = *value
+		}
+	}
+	e := example()
+	apply(Post(e))
+	apply(answer(uid, Outcome{Errand: e.ID(), Error: "no"}))
+	e.Issued = time.Now()
+	apply(Post(e))
+	if _, outcome := Read(annotations, uid); outcome == nil || outcome.Error != "no" {
+		t.Errorf("the same attempt, posted again, has the outcome %+v", outcome)
+	}
+	e.Attempt++
+	apply(Post(e))
+	if posted, outcome := Read(annotations, uid); !posted.Is(e.Work) || outcome != nil {
+		t.Errorf("the next attempt reads as %+v, %+v", posted, outcome)
+	}
+	if got := Claims(annotations); len(got) != 1 || got[0] != uid {
+		t.Errorf("Claims = %v", got)
+	}
+}
+
+func TestErrandsThatANodeRefuses(t *testing.T) {
+	if err := example().validate(uid); err != nil {
+		t.Fatal(err)
+	}
+	for words, change := range map[string]func(*Errand){
+		"version 2":       func(e *Errand) { e.Version = 2 },
+		"unknown action":  func(e *Errand) { e.Action = "Chown" },
+		"not named by":    func(e *Errand) { e.Directory.Name = "home" },
+		`parent "a/.."`:   func(e *Errand) { e.Directory.Parent = "a/.." },
+		`parent ""`:       func(e *Errand) { e.Directory.Parent = "" },
+		"is out of range": func(e *Errand) { e.Directory.Bytes = -1 },
+	} {
+		e := example()
+		change(&e)
+		if err := e.validate(e.Directory.Name); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("got %v, want an error with %q", err, words)
+		}
+	}
+}

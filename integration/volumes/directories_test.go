@@ -1,0 +1,265 @@
+//go:build kernel
+
+package volumes
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/csi/beneath"
+	"github.com/lustre-agent/lustre-agent/agent/csi/errand"
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/integration/cluster"
+	"github.com/lustre-agent/lustre-agent/integration/ownmounts"
+)
+
+// site is a file system, a class, a namespace and a node, all with one name. A tmpfs takes Lustre's place.
+type site struct {
+	rig
+	name, mount string
+}
+
+func (r rig) newSite(name string, parameters map[string]string) site {
+	s := site{r, name, ownmounts.Tmpfs(r)}
+	ns := namespace(name)
+	ns.Annotations = map[string]string{v1.AnnotationUID: "1500", v1.AnnotationGID: "1600"}
+	parameters["fileSystem"] = name
+	r.create(ns, fileSystem(name, nil),
+		&storagev1.StorageClass{ObjectMeta: meta("", name), Provisioner: v1.DriverName, Parameters: parameters, AllowVolumeExpansion: new(true)})
+	return s
+}
+
+func (s site) addNode(name string) *corev1.Node {
+	node := &corev1.Node{ObjectMeta: meta("", name)}
+	node.Labels = map[string]string{v1.FileSystemLabel(s.name): v1.FileSystemReady}
+	s.create(node)
+	return node
+}
+
+// startNode adds a node that runs errands.
+func (s site) startNode() {
+	s.addNode(s.name)
+	pool := isolate.NewPool(isolate.Options{})
+	borrow := func(context.Context, string, string) (beneath.Mount, func(), error) {
+		return beneath.Mount{Path: s.mount, Type: "tmpfs"}, func() {}, nil
+	}
+	runner := errand.NewRunner(pool, borrow, func(ctx context.Context, changes map[string]*string) error {
+		patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": changes}})
+		return s.api.Patch(ctx, &corev1.Node{ObjectMeta: meta("", s.name)}, client.RawPatch(types.MergePatchType, patch))
+	}, slog.New(slog.DiscardHandler))
+	watch, err := s.api.Watch(s.Context(), &corev1.NodeList{}, client.MatchingFields{"metadata.name": s.name})
+	s.must(err)
+	var running sync.WaitGroup
+	running.Go(func() { runner.Run(s.Context()) })
+	running.Go(func() {
+		for event := range watch.ResultChan() {
+			if node, ok := event.Object.(*corev1.Node); ok {
+				runner.Observe(node.Annotations)
+			}
+		}
+	})
+	s.Cleanup(func() {
+		running.Wait()
+		pool.Close()
+	})
+}
+
+func (s site) claim(name string) *corev1.PersistentVolumeClaim {
+	claim := newClaim(s.name, name, s.name)
+	s.create(claim)
+	return claim
+}
+
+// provision returns a bound claim, its volume, and its directory, which has a file named data.
+func (s site) provision(name string) (*corev1.PersistentVolumeClaim, *corev1.PersistentVolume, string) {
+	s.Helper()
+	s.claim(name)
+	claim, pv := s.awaitBound(s.name, name)
+	dir := filepath.Join(s.mount, "claims", string(claim.UID))
+	s.must(os.WriteFile(filepath.Join(dir, "data"), nil, 0o644))
+	return claim, pv, dir
+}
+
+func (s site) wantData(dir string) {
+	s.Helper()
+	_, err := os.Stat(filepath.Join(dir, "data"))
+	s.must(err)
+}
+
+func (s site) awaitNothingLeft() {
+	s.Helper()
+	s.awaitNoVolumes(s.name)
+	cluster.Eventually(s, func() error {
+		node := &corev1.Node{ObjectMeta: meta("", s.name)}
+		if err := s.read(node); err != nil || len(errand.Claims(node.Annotations)) > 0 {
+			return fmt.Errorf("the node has the annotations %v: %v", node.Annotations, err)
+		}
+		return nil
+	})
+	if left, _ := os.ReadDir(filepath.Join(s.mount, "claims")); len(left) > 0 {
+		s.Errorf("directories are left: %v", left)
+	}
+}
+
+func TestDirectories(t *testing.T) {
+	newRig(t).startControllers(immortal)
+	for name, test := range map[string]func(rig){
+		"a claim's life":                 aClaimsLife,
+		"Retain keeps the data":          retainKeepsTheData,
+		"refusals name the cause":        refusalsNameTheCause,
+		"a swapped directory is refused": aSwappedDirectoryIsRefused,
+		"work moves off a lost node":     workMovesOffALostNode,
+		"many claims at once":            manyClaimsAtOnce,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newRig(t))
+		})
+	}
+}
+
+func aClaimsLife(r rig) {
+	s := r.newSite("life", map[string]string{"mode": "0750"})
+	s.startNode()
+	claim, pv, dir := s.provision("one")
+	var stat syscall.Stat_t
+	s.must(syscall.Stat(dir, &stat))
+	if stat.Uid != 1500 || stat.Gid != 1600 || stat.Mode&0o7777 != 0o750 {
+		s.Errorf("the directory has owner %d:%d and mode %o", stat.Uid, stat.Gid, stat.Mode)
+	}
+	s.awaitEvent("one", "SizeNotEnforced")
+
+	s.edit(claim, func() { claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("5Gi") })
+	s.awaitBound(s.name, "one", func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.Status.Capacity.Storage().String() == "5Gi"
+	})
+
+	// Deleting the volume first, and the class, neither takes the data early nor leaks it.
+	s.delete(pv)
+	s.delete(&storagev1.StorageClass{ObjectMeta: meta("", s.name)})
+	s.wantData(dir)
+	s.delete(claim)
+	s.awaitNothingLeft()
+}
+
+func retainKeepsTheData(r rig) {
+	s := r.newSite("retain", map[string]string{})
+	s.startNode()
+	claim, pv, dir := s.provision("kept")
+	s.edit(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+	s.delete(claim)
+	s.awaitGone(claim)
+	s.delete(pv)
+	s.awaitGone(pv)
+	s.wantData(dir)
+}
+
+func refusalsNameTheCause(r rig) {
+	limited := r.newSite("limited", map[string]string{"namespaces": "a, b"})
+	limited.claim("outsider")
+	r.awaitEvent("outsider", "StorageClass limited is not for namespace limited")
+	r.awaitNoVolumes("limited")
+
+	r.newSite("nodeless", map[string]string{}).claim("early")
+	r.awaitEvent("early", "no node has file system nodeless ready")
+
+	s := r.newSite("open", map[string]string{})
+	s.startNode()
+	s.must(os.Mkdir(filepath.Join(s.mount, "claims"), 0o755))
+	s.must(os.Chmod(filepath.Join(s.mount, "claims"), 0o777))
+	s.claim("exposed")
+	s.awaitEvent("exposed", "has mode 0777")
+	s.must(os.Chmod(filepath.Join(s.mount, "claims"), 0o711))
+	s.awaitBound(s.name, "exposed")
+}
+
+func aSwappedDirectoryIsRefused(r rig) {
+	s := r.newSite("swapped", map[string]string{})
+	s.startNode()
+	claim, pv, dir := s.provision("victim")
+	_, _, other := s.provision("other")
+	s.must(os.RemoveAll(dir))
+	s.must(os.Symlink(other, dir))
+	s.delete(claim)
+	s.awaitEvent(pv.Name, "is a symbolic link")
+	s.wantData(other)
+	s.edit(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+	s.awaitGone(pv)
+}
+
+func workMovesOffALostNode(r rig) {
+	s := r.newSite("moving", map[string]string{})
+	silent := s.addNode("silent")
+	s.claim("patient")
+	cluster.Eventually(s, func() error {
+		if err := s.read(silent); err != nil || len(errand.Claims(silent.Annotations)) == 0 {
+			return fmt.Errorf("the node has no errand: %v", err)
+		}
+		return nil
+	})
+	s.startNode()
+	s.edit(silent, func() { silent.Labels[v1.FileSystemLabel(s.name)] = v1.FileSystemNotReady })
+	claim, _ := s.awaitBound(s.name, "patient")
+	silent = &corev1.Node{ObjectMeta: meta("", "silent")}
+	if s.must(s.read(silent)); len(errand.Claims(silent.Annotations)) > 0 {
+		s.Errorf("the lost node still has %v", silent.Annotations)
+	}
+	s.delete(claim)
+	s.awaitNothingLeft()
+}
+
+func manyClaimsAtOnce(r rig) {
+	s := r.newSite("many", map[string]string{})
+	s.startNode()
+	const claims = 50
+	for i := range claims {
+		s.claim(fmt.Sprint("claim-", i))
+	}
+	for i := range claims {
+		s.awaitBound(s.name, fmt.Sprint("claim-", i))
+	}
+	s.must(s.api.DeleteAllOf(s.Context(), &corev1.PersistentVolumeClaim{}, client.InNamespace(s.name)))
+	s.awaitNothingLeft()
+}
+
+func TestDirectoriesWithTheControllerKilledAtEveryStep(t *testing.T) {
+	s := newRig(t).newSite("mortal", map[string]string{})
+	s.startNode()
+	stop := s.startControllers(everyStep)
+	claim, _, dir := s.provision("whole")
+	if all, _ := os.ReadDir(filepath.Dir(dir)); len(all) != 1 || len(s.volumesOf(s.name)) != 1 {
+		t.Errorf("one claim has the directories %v and %d volumes", all, len(s.volumesOf(s.name)))
+	}
+	s.delete(claim)
+	s.awaitNothingLeft()
+	stop()
+
+	// The steps are: make the volume, post the errand, hand the volume over, withdraw the errand.
+	for steps := 1; steps <= 4; steps++ {
+		claim := s.claim(fmt.Sprint("deleted-after-step-", steps))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		s.must(runController(ctx, steps))
+		s.must(ctx.Err())
+		cancel()
+		s.delete(claim)
+		s.awaitGone(claim)
+		stop := s.startControllers(everyStep)
+		s.awaitNothingLeft()
+		stop()
+	}
+}
