@@ -70,6 +70,16 @@ controller:
   extraArgs: []
   env: []
 
+fsx:
+  # Let the controller call AWS, to attach FSx file systems by ID and create them for claims. It needs an IAM role.
+  enabled: false
+  # Empty means $AWS_REGION, which IRSA and Pod Identity usually set.
+  region: ""
+  # The tag value that marks this cluster's file systems. Empty means the UID of kube-system.
+  clusterId: ""
+  # The directory on each node under which the file systems of claims are mounted.
+  mountRoot: /mnt/lustre-volumes
+
 nodePolicy:
   # Confine each agent to its own Node, and agents and controller to our labels, annotations, conditions and taint.
   enabled: true

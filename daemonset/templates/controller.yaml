@@ -43,6 +43,12 @@ spec:
           args:
             - --health-listen=:9989
             - --metrics-listen=:9990
+            {{- if .Values.fsx.enabled }}
+            - --fsx
+            - {{ printf "--fsx-region=%s" .Values.fsx.region | quote }}
+            - {{ printf "--fsx-cluster-id=%s" .Values.fsx.clusterId | quote }}
+            - {{ printf "--fsx-mount-root=%s" .Values.fsx.mountRoot | quote }}
+            {{- end }}
             {{- range .Values.controller.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -1,0 +1,162 @@
+package fsx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/feature/ec2/imds"
+	sdk "github.com/aws/aws-sdk-go-v2/service/fsx"
+	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
+)
+
+const callTimeout = 30 * time.Second
+
+// LoadAWSConfig reads the region and the source of credentials from the environment, as Pod Identity and IRSA set
+// it. Instance metadata is never asked: the node's role is not the controller's to use.
+func LoadAWSConfig(ctx context.Context, region string) (aws.Config, error) {
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithRegion(region),
+		config.WithEC2IMDSClientEnableState(imds.ClientDisabled),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(callTimeout)),
+		config.WithAppID("lustre-agent"))
+	if err != nil {
+		return cfg, fmt.Errorf("read the AWS settings: %w", err)
+	}
+	if cfg.Region == "" {
+		return cfg, errors.New("the AWS region is not known; set --fsx-region (in the chart, fsx.region) or $AWS_REGION")
+	}
+	return cfg, nil
+}
+
+// cloud is the FSx API of one account and region. Every error that it returns is a [*cloudError].
+type cloud struct {
+	api    *sdk.Client
+	region string
+	zones  *zoneFinder
+}
+
+func newCloud(ctx context.Context, cfg aws.Config) *cloud {
+	if cfg.Credentials != nil {
+		cfg.Credentials = markedCredentials{cfg.Credentials}
+	}
+	api := sdk.NewFromConfig(cfg)
+	return &cloud{api: api, region: cfg.Region, zones: newZoneFinder(ctx, cfg, api.Options())}
+}
+
+// describe returns nil if there is no such file system.
+func (c *cloud) describe(ctx context.Context, id string) (*types.FileSystem, error) {
+	out, err := c.api.DescribeFileSystems(ctx, &sdk.DescribeFileSystemsInput{FileSystemIds: []string{id}})
+	switch {
+	case errors.As(err, new(*types.FileSystemNotFound)):
+		return nil, nil
+	case err != nil:
+		return nil, explain("fsx:DescribeFileSystems", err)
+	case len(out.FileSystems) != 1:
+		return nil, explain("fsx:DescribeFileSystems", fmt.Errorf("%d answers for %s", len(out.FileSystems), id))
+	}
+	return &out.FileSystems[0], nil
+}
+
+// list returns the wanted file systems, oldest first. The API has no filter, so it reads every page.
+func (c *cloud) list(ctx context.Context, wanted func(owner) bool) ([]*types.FileSystem, error) {
+	var found []*types.FileSystem
+	for pages := sdk.NewDescribeFileSystemsPaginator(c.api, nil); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, explain("fsx:DescribeFileSystems", err)
+		}
+		for _, fs := range page.FileSystems {
+			if wanted(ownerOf(&fs)) {
+				found = append(found, &fs)
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b *types.FileSystem) int {
+		return aws.ToTime(a.CreationTime).Compare(aws.ToTime(b.CreationTime))
+	})
+	return found, nil
+}
+
+func (c *cloud) create(ctx context.Context, request *sdk.CreateFileSystemInput) (*types.FileSystem, error) {
+	out, err := c.api.CreateFileSystem(ctx, request)
+	if err == nil && out.FileSystem == nil {
+		err = errors.New("the answer holds no file system")
+	}
+	if err != nil {
+		return nil, explain("fsx:CreateFileSystem", err)
+	}
+	return out.FileSystem, nil
+}
+
+// associate returns the file system's association, which it creates if there is none.
+func (c *cloud) associate(ctx context.Context, request *sdk.CreateDataRepositoryAssociationInput) (*types.DataRepositoryAssociation, error) {
+	query := &sdk.DescribeDataRepositoryAssociationsInput{
+		Filters: []types.Filter{{Name: types.FilterNameFileSystemId, Values: []string{*request.FileSystemId}}},
+	}
+	for pages := sdk.NewDescribeDataRepositoryAssociationsPaginator(c.api, query); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, explain("fsx:DescribeDataRepositoryAssociations", err)
+		}
+		if len(page.Associations) > 0 {
+			return &page.Associations[0], nil
+		}
+	}
+	out, err := c.api.CreateDataRepositoryAssociation(ctx, request)
+	if err == nil && out.Association == nil {
+		err = errors.New("the answer holds no association")
+	}
+	if err != nil {
+		return nil, explain("fsx:CreateDataRepositoryAssociation", err)
+	}
+	return out.Association, nil
+}
+
+func (c *cloud) grow(ctx context.Context, fs *types.FileSystem, by owner, capacityGiB int32, token string) error {
+	if err := checkOwner(fs, by); err != nil {
+		return err
+	}
+	_, err := c.api.UpdateFileSystem(ctx, &sdk.UpdateFileSystemInput{FileSystemId: fs.FileSystemId, StorageCapacity: &capacityGiB, ClientRequestToken: &token})
+	if err != nil {
+		return explain("fsx:UpdateFileSystem", err)
+	}
+	return nil
+}
+
+func (c *cloud) delete(ctx context.Context, fs *types.FileSystem, by owner) error {
+	if err := checkOwner(fs, by); err != nil || fs.Lifecycle == types.FileSystemLifecycleDeleting {
+		return err
+	}
+	_, err := c.api.DeleteFileSystem(ctx, &sdk.DeleteFileSystemInput{FileSystemId: fs.FileSystemId})
+	if err != nil && !errors.As(err, new(*types.FileSystemNotFound)) {
+		return explain("fsx:DeleteFileSystem", err)
+	}
+	return nil
+}
+
+// checkOwner stands before every call that changes an existing file system.
+func checkOwner(fs *types.FileSystem, by owner) error {
+	if ownerOf(fs) == by {
+		return nil
+	}
+	return &cloudError{reason: reasonNotOwned, refused: true, message: fmt.Sprintf(
+		"%s was not made for this volume and is left as it is: it lacks the tags %s=%s and %s=%s",
+		aws.ToString(fs.FileSystemId), tagCluster, by.cluster, tagVolume, by.volume)}
+}
+
+// failureOf returns what FSx says is wrong with a file system or with its import path.
+func failureOf(fs *types.FileSystem) string {
+	if fs.FailureDetails != nil {
+		return aws.ToString(fs.FailureDetails.Message)
+	}
+	if lustre := fs.LustreConfiguration; lustre != nil && lustre.DataRepositoryConfiguration != nil && lustre.DataRepositoryConfiguration.FailureDetails != nil {
+		return aws.ToString(lustre.DataRepositoryConfiguration.FailureDetails.Message)
+	}
+	return ""
+}

@@ -1,0 +1,134 @@
+package fsx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+)
+
+const maxAttempts = 3
+
+// fulfil takes an order one step on.
+func (p provisioner) fulfil(ctx context.Context, s state) (note, error) {
+	o := s.order
+	// Once nodes could have mounted the file system it may hold data. From then
+	// on only its volume's reclaim policy deletes it, even if the claim has gone.
+	resource, err := get[v1.LustreFileSystem](ctx, p.live, "", o.volumeName())
+	switch {
+	case err != nil:
+		return note{}, err
+	case resource != nil && idOf(resource) != "":
+		o.FileSystemID = idOf(resource)
+		return p.deliver(ctx, o)
+	case !s.awaitsVolume():
+		return p.abandon(ctx, o)
+	case o.Failure != "":
+		return p.startOver(ctx, s)
+	case o.Refused:
+		var n note
+		if o, n, err = p.takeOrder(ctx, s.claim, o); o == nil {
+			return n, err
+		}
+	}
+
+	parsed, err := parseParameters(o.Parameters)
+	if err != nil {
+		return note{}, fmt.Errorf("ConfigMap %s: %w", o.stored.Name, err)
+	}
+	tags := p.ownerFor(o.volumeName()).tags(o.Claim.Namespace+"/"+o.Claim.Name, parsed.tags)
+	if o.FileSystemID == "" {
+		if err := p.findOrCreate(ctx, o, parsed, tags); err != nil {
+			return note{}, err
+		}
+	}
+	if n, err := p.awaitCreation(ctx, o, parsed); err != nil || n.reason != "" {
+		return n, err
+	}
+	if parsed.needsAssociation() {
+		if n, err := p.awaitAssociation(ctx, o, parsed, tags); err != nil || n.reason != "" {
+			return n, err
+		}
+	}
+	return p.deliver(ctx, o)
+}
+
+// findOrCreate has two guards against a second file system. The token covers a file system that is
+// not listed yet, and the tags cover a token that FSx has forgotten.
+func (p provisioner) findOrCreate(ctx context.Context, o *order, parsed parameters, tags []types.Tag) error {
+	existing, err := p.madeFor(ctx, o)
+	if err != nil {
+		return err
+	}
+	var fs *types.FileSystem
+	if len(existing) > 0 {
+		fs = existing[0]
+	} else if fs, err = p.cloud.create(ctx, parsed.createRequest(o.token(), o.CapacityGiB, tags)); err != nil {
+		if failure, ok := errors.AsType[*cloudError](err); ok && failure.refused {
+			o.Refused = true
+			return cmp.Or(p.saveOrder(ctx, o), err)
+		}
+		return err
+	}
+	o.FileSystemID, o.CreatedAt = aws.ToString(fs.FileSystemId), time.Now()
+	o.CapacityGiB = cmp.Or(aws.ToInt32(fs.StorageCapacity), o.CapacityGiB)
+	return p.saveOrder(ctx, o)
+}
+
+func (p provisioner) madeFor(ctx context.Context, o *order) ([]*types.FileSystem, error) {
+	return p.cloud.list(ctx, func(found owner) bool { return found == p.ownerFor(o.volumeName()) })
+}
+
+// awaitCreation returns no note once the file system can be used.
+func (p provisioner) awaitCreation(ctx context.Context, o *order, parsed parameters) (note, error) {
+	fs, err := p.cloud.describe(ctx, o.FileSystemID)
+	creating := progress(reasonCreating, "FSx is creating %s (%s, %d GiB, Lustre %s), which takes some minutes; %d so far",
+		o.FileSystemID, parsed.deployment, o.CapacityGiB, parsed.version, int(time.Since(o.CreatedAt).Minutes()))
+	switch {
+	case err != nil:
+		return note{}, err
+	case fs == nil && time.Since(o.CreatedAt) < p.pace.settle():
+		return creating, nil
+	case fs == nil || fs.Lifecycle == types.FileSystemLifecycleDeleting:
+		return p.giveUp(ctx, o, o.FileSystemID+" was deleted before it was ready")
+	}
+	switch found := assess(o.FileSystemID, p.cloud.region, fs); found.reason {
+	case reasonAvailable, reasonUpdating:
+		return note{}, nil
+	case reasonCreating:
+		return creating, nil
+	case reasonFailed:
+		return p.giveUp(ctx, o, found.message)
+	default:
+		return found.note, nil
+	}
+}
+
+// awaitAssociation returns no note once the link to S3 works.
+func (p provisioner) awaitAssociation(ctx context.Context, o *order, parsed parameters, tags []types.Tag) (note, error) {
+	link, err := p.cloud.associate(ctx, parsed.associationRequest(o.FileSystemID, tags))
+	if err != nil {
+		return note{}, err
+	}
+	what := fmt.Sprintf("the link %s from %s to %s", aws.ToString(link.AssociationId), o.FileSystemID, parsed.importPath)
+	cause := "FSx gives no cause"
+	if link.FailureDetails != nil {
+		cause = aws.ToString(link.FailureDetails.Message)
+	}
+	switch link.Lifecycle {
+	case types.DataRepositoryLifecycleAvailable:
+		return note{}, nil
+	case types.DataRepositoryLifecycleFailed:
+		return p.giveUp(ctx, o, what+" has failed for good: "+cause)
+	case types.DataRepositoryLifecycleMisconfigured:
+		return warning(reasonMisconfigured, "%s is MISCONFIGURED: %s", what, cause), nil
+	default:
+		return progress(reasonLinking, "FSx is creating %s", what), nil
+	}
+}

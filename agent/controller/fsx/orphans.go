@@ -1,0 +1,81 @@
+package fsx
+
+import (
+	"context"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+)
+
+var orphanMetric = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+	Name: "lustre_agent_fsx_orphan",
+	Help: "1 for each FSx file system that this cluster created and no longer refers to.",
+}, []string{"file_system_id"})
+
+// watchForOrphans reports file systems that carry the cluster's tag and that nothing refers to. It deletes none.
+func (e *environment) watchForOrphans(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		orphans, err := e.findOrphans(ctx)
+		if err != nil {
+			log.FromContext(ctx).Error(err, "cannot look for orphaned FSx file systems")
+			return
+		}
+		orphanMetric.Reset()
+		for _, fs := range orphans {
+			id := aws.ToString(fs.FileSystemId)
+			orphanMetric.WithLabelValues(id).Set(1)
+			post(ctx, e.client, corev1.ObjectReference{Kind: "FSxFileSystem", Namespace: e.Namespace, Name: id}, warning(reasonOrphaned,
+				"%s (%d GiB) was made for claim %s, and nothing in the cluster refers to it; it costs money until you delete it, or attach it by ID",
+				id, aws.ToInt32(fs.StorageCapacity), tagValue(fs, tagClaim)))
+		}
+	}, e.pace.settle())
+	return nil
+}
+
+func (e *environment) findOrphans(ctx context.Context) (orphans []*types.FileSystem, err error) {
+	ours, err := e.cloud.list(ctx, func(o owner) bool { return o.cluster == e.ClusterID })
+	if err != nil {
+		return nil, err
+	}
+	var resources v1.LustreFileSystemList
+	if err := e.client.List(ctx, &resources); err != nil {
+		return nil, err
+	}
+	for _, fs := range ours {
+		id, name := aws.ToString(fs.FileSystemId), ownerOf(fs).volume
+		if fs.Lifecycle == types.FileSystemLifecycleDeleting ||
+			slices.ContainsFunc(resources.Items, func(r v1.LustreFileSystem) bool { return mounts(&r, id, aws.ToString(fs.DNSName)) }) {
+			continue
+		}
+		known, err := e.isRecorded(ctx, name, id)
+		if err != nil {
+			return nil, err
+		}
+		if !known {
+			orphans = append(orphans, fs)
+		}
+	}
+	return orphans, nil
+}
+
+// isRecorded reads the order before the volume that replaces it, so it cannot miss both.
+func (e *environment) isRecorded(ctx context.Context, volumeName, id string) (bool, error) {
+	if len(validation.IsDNS1123Subdomain(volumeName)) > 0 {
+		return false, nil
+	}
+	if o, err := e.loadOrder(ctx, volumeName); err != nil || o != nil {
+		return true, err
+	}
+	pv, err := get[corev1.PersistentVolume](ctx, e.live, "", volumeName)
+	return pv != nil && pv.Annotations[annotationID] == id, err
+}

@@ -1,0 +1,95 @@
+package fsxserver
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Association is a data repository association, and the request for one.
+type Association struct {
+	ID                          string `json:"AssociationId"`
+	ClientRequestToken          string
+	FileSystemID                string `json:"FileSystemId"`
+	FileSystemPath              string
+	DataRepositoryPath          string
+	BatchImportMetaDataOnCreate bool
+	S3                          struct{ AutoImportPolicy, AutoExportPolicy struct{ Events []string } }
+	Tags                        []Tag
+	Lifecycle                   string
+	FailureDetails              *failure `json:",omitempty"`
+
+	described bool
+}
+
+// Associations returns all that were ever created.
+func (s *Server) Associations() (all []Association) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, a := range s.associations {
+		all = append(all, *a)
+	}
+	return all
+}
+
+func (s *Server) createAssociation(a Association) (any, *Error) {
+	return once(s, a.ClientRequestToken, a, func() (any, *Error) {
+		fs, failure := s.find(a.FileSystemID)
+		switch {
+		case failure != nil:
+			return nil, failure
+		case fs.Lifecycle != "AVAILABLE":
+			return nil, refusal("BadRequest", "the file system is %s", fs.Lifecycle)
+		case fs.FileSystemTypeVersion == "2.10" || fs.LustreConfiguration.DeploymentType == "SCRATCH_1":
+			return nil, refusal("UnsupportedOperation", "no associations on 2.10 or SCRATCH_1")
+		case fs.LustreConfiguration.ImportPath != "" || fs.LustreConfiguration.AutomaticBackupRetentionDays > 0:
+			return nil, refusal("BadRequest", "the file system has an import path or backups")
+		case bucket(a.DataRepositoryPath) == "" || !strings.HasPrefix(a.FileSystemPath, "/"):
+			return nil, refusal("BadRequest", "bad path")
+		}
+		for _, other := range s.associations {
+			mine, theirs := strings.TrimSuffix(a.FileSystemPath, "/")+"/", strings.TrimSuffix(other.FileSystemPath, "/")+"/"
+			if other.FileSystemID == fs.ID && (strings.HasPrefix(mine, theirs) || strings.HasPrefix(theirs, mine)) {
+				return nil, refusal("BadRequest", "the path overlaps that of %s", other.ID)
+			}
+		}
+		a.ID, a.Lifecycle = fmt.Sprintf("dra-%017x", len(s.associations)+1), "CREATING"
+		s.associations = append(s.associations, &a)
+		return struct{ Association *Association }{&a}, nil
+	})
+}
+
+type associationQuery struct {
+	Filters []struct {
+		Name   string
+		Values []string
+	}
+	MaxResults int
+	NextToken  string
+}
+
+func (s *Server) describeAssociations(r associationQuery) (any, *Error) {
+	matching := slices.Clone(s.associations)
+	for _, filter := range r.Filters {
+		if filter.Name != "file-system-id" {
+			return nil, refusal("BadRequest", "only the filter file-system-id is served")
+		}
+		matching = slices.DeleteFunc(matching, func(a *Association) bool { return !slices.Contains(filter.Values, a.FileSystemID) })
+	}
+	var answer struct {
+		Associations []*Association
+		NextToken    string `json:",omitempty"`
+	}
+	answer.Associations, answer.NextToken = page(matching, r.NextToken)
+	for _, a := range answer.Associations {
+		if a.described && a.Lifecycle != "FAILED" && !s.faults.Frozen {
+			a.Lifecycle, a.FailureDetails = cmp.Or(s.faults.AssociationEnds, "AVAILABLE"), nil
+			if a.Lifecycle != "AVAILABLE" {
+				a.FailureDetails = &failure{FailureMessage}
+			}
+		}
+		a.described = true
+	}
+	return answer, nil
+}
