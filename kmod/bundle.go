@@ -9,8 +9,10 @@ import (
 	"slices"
 )
 
-// moduleDirs are where a bundle keeps one tree for each kernel. The first is KMM's, and the one that [Writer] fills.
-var moduleDirs = []string{"opt/lib/modules", "lib/modules", "usr/lib/modules"}
+// BundleTrees is where a packed bundle, like an image for KMM, has a directory for each kernel.
+const BundleTrees = "opt/lib/modules"
+
+var moduleDirs = []string{BundleTrees, "lib/modules", "usr/lib/modules"}
 
 // Bundle is a directory with modules for one or more kernels.
 //

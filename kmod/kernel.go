@@ -1,12 +1,12 @@
 package kmod
 
 import (
-	"cmp"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
 	"path"
-	"regexp"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -75,14 +75,54 @@ func NewKernel(release string) *Kernel {
 }
 
 // ReadKernel describes a kernel that is installed under root, from its modules, its symvers file or both.
+// If it is not installed there, only its release is known.
 func ReadKernel(root, release string) (*Kernel, error) {
+	return readKernel(root, release, path.Join("/lib/modules", release), path.Join("/usr/lib/modules", release))
+}
+
+// ReadKernelTree describes the kernel whose own modules are in dir, which is named after its release.
+func ReadKernelTree(dir string) (*Kernel, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.ReadDir(dir); err != nil {
+		return nil, err
+	}
+	parent, release := filepath.Split(dir)
+	if !IsRelease(release) {
+		return nil, fmt.Errorf("%s is not named after a kernel's release, as /lib/modules/RELEASE is", dir)
+	}
+	for _, usual := range []string{"/usr/lib/modules/", "/lib/modules/", "/usr/src/kernels/"} {
+		if root, ok := strings.CutSuffix(parent, usual); ok {
+			return ReadKernel(root, release)
+		}
+	}
+	return readKernel(parent, release, release)
+}
+
+// UseSymvers takes the kernel's symbols from a Module.symvers file, which may be compressed.
+func (k *Kernel) UseSymvers(file string) error {
+	text, err := readText(file)
+	if err != nil {
+		return err
+	}
+	symbols := parseSymvers(text)
+	if len(symbols) == 0 {
+		return fmt.Errorf("%s lists no symbols; give the kernel's Module.symvers or symvers.gz", file)
+	}
+	k.symvers = func() Symbols { return symbols }
+	return nil
+}
+
+// readKernel takes the first of dirs that exists for the kernel's tree.
+func readKernel(root, release string, dirs ...string) (*Kernel, error) {
 	k := NewKernel(release)
 	places := []string{
 		"/boot/symvers-" + release + ".gz", "/boot/symvers-" + release + ".xz",
 		"/usr/src/kernels/" + release + "/Module.symvers", "/usr/src/linux-headers-" + release + "/Module.symvers",
 	}
-	for _, parent := range []string{"/lib/modules", "/usr/lib/modules"} {
-		dir := path.Join(parent, release)
+	for _, dir := range dirs {
 		if !isDirWithin(root, dir) {
 			continue
 		}
@@ -90,7 +130,7 @@ func ReadKernel(root, release string) (*Kernel, error) {
 		if k.tree, err = OpenTree(root, dir); err != nil {
 			return nil, err
 		}
-		places = append(places, dir+"/symvers.gz", dir+"/symvers.xz", dir+"/build/Module.symvers")
+		places = append(places, dir+"/symvers.gz", dir+"/symvers.xz", dir+"/Module.symvers", dir+"/build/Module.symvers")
 		if k.sample = k.tree.sample(release); k.sample != nil {
 			k.Arch = k.sample.Arch
 		}
@@ -171,43 +211,3 @@ func (k *Kernel) gatherSymbols() Symbols {
 	}
 	return symbols
 }
-
-// CompareReleases orders two kernel releases as rpm would: runs of digits count as numbers.
-func CompareReleases(a, b string) int {
-	for a != "" && b != "" {
-		var x, y string
-		x, a = cutRun(a)
-		y, b = cutRun(b)
-		order := strings.Compare(x, y)
-		switch {
-		case isDigit(x[0]) && isDigit(y[0]):
-			x, y = strings.TrimLeft(x, "0"), strings.TrimLeft(y, "0")
-			order = cmp.Or(cmp.Compare(len(x), len(y)), strings.Compare(x, y))
-		case isDigit(x[0]):
-			order = 1
-		case isDigit(y[0]):
-			order = -1
-		}
-		if order != 0 {
-			return order
-		}
-	}
-	return cmp.Compare(len(a), len(b))
-}
-
-func isDigit(c byte) bool { return '0' <= c && c <= '9' }
-
-// cutRun splits off a run of digits or of letters, or one other character.
-func cutRun(s string) (run, rest string) {
-	isLetter := func(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
-	n := 1
-	for n < len(s) && (isDigit(s[0]) && isDigit(s[n]) || isLetter(s[0]) && isLetter(s[n])) {
-		n++
-	}
-	return s[:n], s[n:]
-}
-
-var releasePattern = regexp.MustCompile(`^[0-9]+\.[0-9]+[0-9A-Za-z._+~-]{0,61}$`)
-
-// IsRelease reports whether s is spelt as a kernel's release is, and so is safe as the name of a directory.
-func IsRelease(s string) bool { return releasePattern.MatchString(s) }

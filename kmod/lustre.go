@@ -159,7 +159,7 @@ func (k *Kernel) clientIn(b *Bundle, tree *Tree, drivers []string, config *Confi
 
 func (k *Kernel) fit(r *resolver, names []string) (Set, Findings, error) {
 	var assumed []string
-	if k.tree == nil {
+	if k.sample == nil {
 		r.absent = func(name string) { assumed = append(assumed, name) }
 	}
 	set, err := r.resolve(names)

@@ -79,7 +79,7 @@ func Open(path string) (*Module, error) {
 	}
 	m.Path = path
 	if m.Name == "" { // Before Linux 4.13.
-		m.Name = nameOf(path)
+		m.Name = NameOf(path)
 	}
 	return m, nil
 }
@@ -190,8 +190,8 @@ func (s *SoftDepends) add(words []string) {
 // canonical spells a module's or a parameter's name as the kernel compares it.
 func canonical(name string) string { return strings.ReplaceAll(name, "-", "_") }
 
-// nameOf returns the name of the module that a file holds by convention.
-func nameOf(path string) string {
+// NameOf returns the name of the module that a file holds by convention.
+func NameOf(path string) string {
 	name, _, _ := strings.Cut(filepath.Base(path), ".")
 	return canonical(name)
 }

@@ -47,7 +47,7 @@ func AsProblem(err error) *Problem {
 
 func damaged(path string, cause error) *Problem {
 	return &Problem{
-		Reason: ModuleDamaged, Module: nameOf(path), cause: cause,
+		Reason: ModuleDamaged, Module: NameOf(path), cause: cause,
 		Message: fmt.Sprintf("%s: %v", path, cause),
 		Fix:     "replace the file with an intact copy",
 	}

@@ -135,11 +135,11 @@ func (o *object) checksum(index uint16, value uint64) uint32 {
 // parseSymvers reads Module.symvers: a checksum, a symbol and its owner on each line.
 func parseSymvers(text string) Symbols {
 	symbols := Symbols{}
-	for line := range strings.Lines(text) {
-		number, rest, _ := strings.Cut(line, "\t")
-		name, _, ok := strings.Cut(rest, "\t")
-		if crc, err := strconv.ParseUint(number, 0, 32); ok && err == nil {
-			symbols[name] = uint32(crc)
+	for line := range strings.Lines(decodeText(text)) {
+		if words := strings.Fields(line); len(words) >= 3 && strings.HasPrefix(words[0], "0x") {
+			if crc, err := strconv.ParseUint(words[0], 0, 32); err == nil {
+				symbols[words[1]] = uint32(crc)
+			}
 		}
 	}
 	return symbols

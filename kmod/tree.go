@@ -42,7 +42,7 @@ func OpenTree(root, dir string) (*Tree, error) {
 		text, _ := readWithin(root, dir, "modules.builtin") // Only a kernel's own tree has one.
 		names := map[string]bool{}
 		for line := range strings.Lines(text) {
-			names[nameOf(line)] = true
+			names[NameOf(line)] = true
 		}
 		return names
 	})
@@ -52,7 +52,7 @@ func OpenTree(root, dir string) (*Tree, error) {
 	}
 	for line := range strings.Lines(index) {
 		if file, _, ok := strings.Cut(line, ":"); ok && IsModuleFile(file) {
-			t.files[nameOf(file)] = file
+			t.files[NameOf(file)] = file
 		}
 	}
 	found, err := t.search(len(t.files) > 0)
@@ -86,8 +86,8 @@ func (t *Tree) search(indexed bool) (map[string]string, error) {
 		case entry.IsDir() || !IsModuleFile(file) || strings.HasPrefix(entry.Name(), "."):
 			return nil
 		}
-		if other, ok := found[nameOf(file)]; !ok || precedence(file) < precedence(other) {
-			found[nameOf(file)] = file
+		if other, ok := found[NameOf(file)]; !ok || precedence(file) < precedence(other) {
+			found[NameOf(file)] = file
 		}
 		return nil
 	})

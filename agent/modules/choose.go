@@ -9,6 +9,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
+	"github.com/lustre-agent/lustre-agent/kmod/oci"
 )
 
 const (
@@ -28,8 +29,6 @@ type offer struct {
 }
 
 func (p *pass) sources() []string { return append([]string{hostSource}, p.wanted.Bundles...) }
-
-func isImage(source string) bool { return source != hostSource && !strings.HasPrefix(source, "/") }
 
 // offer remembers its answers for as long as the survey lasts.
 func (p *pass) offer(source string) offer {
@@ -60,7 +59,7 @@ func (p *pass) examine(source string, kernel *kmod.Kernel, system string) offer 
 	switch {
 	case source == hostSource:
 		bundle, origin = kmod.HostBundle(system), "the host"
-	case isImage(source):
+	case oci.IsImage(source):
 		if image = p.images.get(source, kernel.Release, p.acting); image.dir == "" {
 			return offer{problem: image.problem, pulling: image.pulling}
 		}

@@ -68,6 +68,7 @@ func (p *pass) ensure(ctx context.Context, own func([]string) error) Result {
 	}
 	p.result.MissingDrivers = p.missing(p.wanted.Drivers)
 	p.result.NextKernels = p.nextKernels()
+	p.result.BundleKernels = p.survey.bundleKernels
 	if problem != nil {
 		p.survey.troubled = true
 		p.result.Verdict = snapshot.Verdict{Reason: snapshot.Reason(problem.Reason), Message: problem.Message, Next: problem.Fix}

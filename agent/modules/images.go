@@ -147,11 +147,8 @@ func (c *imageCache) get(source, release string, mayPull bool) cachedImage {
 	case p == nil || p.err == nil:
 		image.problem = &kmod.Problem{Reason: waiting, Message: "pulling " + image.name, Fix: "wait for the registry"}
 		image.pulling = true
-	case errors.Is(p.err, oci.ErrNotFound), errors.Is(p.err, fs.ErrNotExist):
-		image.problem = &kmod.Problem{
-			Reason: kmod.NoModulesForKernel, Module: "lustre", Message: fmt.Sprintf("no Lustre modules for kernel %s in %s: %v", release, image.name, p.err),
-			Fix: `push an image for that kernel with "lustre-agent kmod pack"`,
-		}
+	case errors.Is(p.err, fs.ErrNotExist):
+		image.problem = oci.Absent(ref, release, p.err)
 	default:
 		image.problem = &kmod.Problem{
 			Reason: waiting, Message: fmt.Sprintf("cannot pull %s: %v", image.name, p.err),

@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
+	"github.com/lustre-agent/lustre-agent/kmod/oci"
 )
 
 // stagedDeployment is where ostree names the deployment that it will make the default at shutdown.
@@ -27,7 +27,7 @@ func (p *pass) nextKernels() []snapshot.NextKernel {
 		return s.next
 	}
 	kernels := p.installedKernels()
-	s.next, s.nextKnown = nil, true
+	s.next, s.bundleKernels, s.nextKnown = nil, p.bundleKernels(), true
 	// Whoever loads modules from elsewhere, as KMM does, will also have to find the next ones.
 	if len(kernels) == 0 || p.wanted.CheckOnly && !slices.Contains(kmod.HostBundle(p.HostRoot).LustreKernels(), s.release) {
 		return nil
@@ -35,10 +35,26 @@ func (p *pass) nextKernels() []snapshot.NextKernel {
 	for _, installed := range kernels {
 		if next, known := p.judge(installed); known {
 			s.next = append(s.next, next)
-			s.troubled = s.troubled || !next.Usable && slices.ContainsFunc(p.wanted.Bundles, isImage)
+			s.troubled = s.troubled || !next.Usable && slices.ContainsFunc(p.wanted.Bundles, oci.IsImage)
 		}
 	}
 	return s.next
+}
+
+// bundleKernels lists the newest kernels that the bundle directories have Lustre for.
+func (p *pass) bundleKernels() (releases []string) {
+	const most = 16
+	for _, source := range p.wanted.Bundles {
+		if oci.IsImage(source) {
+			continue
+		}
+		if bundle, err := kmod.OpenBundle(p.HostRoot, source, source); err == nil {
+			releases = append(releases, bundle.LustreKernels()...)
+		}
+	}
+	slices.SortFunc(releases, kmod.CompareReleases)
+	releases = slices.Compact(releases)
+	return releases[max(0, len(releases)-most):]
 }
 
 // judge is not sure while an image is on its way. The end of the pull renews the survey.
@@ -71,8 +87,8 @@ func (p *pass) judge(installed installedKernel) (next snapshot.NextKernel, sure 
 // a staged image may have the same kernel as this one, and no Lustre.
 func (p *pass) installedKernels() (kernels []installedKernel) {
 	add := func(system string, staged bool) {
-		for _, release := range kmod.HostBundle(system).Kernels() {
-			if (staged || kmod.CompareReleases(release, p.survey.release) > 0) && hasKernel(system, release) &&
+		for _, release := range kmod.InstalledKernels(system) {
+			if (staged || kmod.CompareReleases(release, p.survey.release) > 0) &&
 				!slices.ContainsFunc(kernels, func(k installedKernel) bool { return k.release == release }) {
 				kernels = append(kernels, installedKernel{release, system})
 			}
@@ -92,13 +108,4 @@ func (p *pass) installedKernels() (kernels []installedKernel) {
 	}
 	add(p.HostRoot, false)
 	return kernels
-}
-
-// hasKernel tells an installed kernel from a directory that only a package of modules has made or left behind.
-func hasKernel(system, release string) bool {
-	return slices.ContainsFunc([]string{
-		path.Join("/boot", "vmlinuz-"+release),
-		path.Join("/usr/lib/modules", release, "vmlinuz"),
-		path.Join("/lib/modules", release, "modules.builtin"),
-	}, func(file string) bool { return stampOf(resolve(system, file)) != "" })
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
+	"github.com/lustre-agent/lustre-agent/kmod/oci"
 )
 
 const (
@@ -41,6 +42,7 @@ type survey struct {
 	driverFaults   map[string]string
 	restartedFor   string
 	next           []snapshot.NextKernel
+	bundleKernels  []string
 	nextKnown      bool
 	upgradePending bool
 }
@@ -89,7 +91,7 @@ func (p *pass) stamp() [sha256.Size]byte {
 		stampFiles(h, p.onHost(dir))
 	}
 	for _, source := range p.wanted.Bundles {
-		if !isImage(source) {
+		if !oci.IsImage(source) {
 			stampFiles(h, p.onHost(source))
 		}
 	}

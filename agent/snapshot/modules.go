@@ -19,6 +19,8 @@ type Modules struct {
 	Pending *PendingUpgrade `json:"pending,omitempty"`
 	// NextKernels are installed or staged kernels that the node may boot next.
 	NextKernels []NextKernel `json:"nextKernels,omitempty"`
+	// BundleKernels are the newest kernels that the node's bundle directories have Lustre's modules for.
+	BundleKernels []string `json:"bundleKernels,omitempty"`
 }
 
 // PendingUpgrade is a difference between the loaded modules and the wanted ones.

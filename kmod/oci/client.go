@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,6 +11,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -17,16 +19,23 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/lustre-agent/lustre-agent/kmod"
 )
 
-// ErrNotFound means that the registry answered, and has no such image.
-var ErrNotFound = errors.New("the registry has no such image")
+// absence is an image that does not exist, or that has no modules.
+type absence string
+
+func (a absence) Error() string { return string(a) }
+func (absence) Unwrap() error   { return fs.ErrNotExist }
 
 // Client talks to registries. The zero value is anonymous and trusts the system's authorities.
 type Client struct {
 	// AuthFiles are in the format of a pull secret's .dockerconfigjson. The first with an entry for the image counts.
-	// They are read at each use, and missing ones are passed over. Credential helpers are never run.
+	// They are read at each use, and missing ones are passed over.
 	AuthFiles []string
+	// UserLogins falls back on the logins of docker and podman, which may run their credential helpers.
+	UserLogins bool
 	// CAFiles hold more authorities to trust, as PEM. Missing ones are passed over.
 	CAFiles []string
 }
@@ -46,12 +55,36 @@ func (c Client) Digest(ctx context.Context, ref Reference) (string, error) {
 
 // Pull unpacks the modules of an image into dir, which should be new, and returns the image's digest.
 // Of an image for several architectures it takes arch. After an error dir may hold a part: discard it.
+// If there is no such image, or it has no modules, the error is [fs.ErrNotExist].
 func (c Client) Pull(ctx context.Context, ref Reference, arch, dir string) (string, error) {
 	image, digest, err := c.image(ctx, ref, arch)
 	if err != nil {
 		return "", err
 	}
 	return digest, unpack(image, dir)
+}
+
+// PullBundle pulls the image that source names for a kernel into dir, and opens it.
+// An image that does not exist gives a [*kmod.Problem].
+func (c Client) PullBundle(ctx context.Context, source string, kernel *kmod.Kernel, dir string) (*kmod.Bundle, error) {
+	ref, err := ParseReference(source, kernel.Release)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.Pull(ctx, ref, cmp.Or(kernel.Arch, runtime.GOARCH), dir); errors.Is(err, fs.ErrNotExist) {
+		return nil, Absent(ref, kernel.Release, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("pull %s: %w", ref, err)
+	}
+	return kmod.OpenBundle("", dir, ref.String())
+}
+
+// Absent describes an error of [Client.Pull] that is [fs.ErrNotExist].
+func Absent(ref Reference, kernel string, err error) *kmod.Problem {
+	return &kmod.Problem{
+		Reason: kmod.NoModulesForKernel, Module: "lustre", Message: fmt.Sprintf("no Lustre modules for kernel %s in %s: %v", kernel, ref, err),
+		Fix: `push an image for that kernel with "lustre-agent kmod pack"`,
+	}
 }
 
 func (c Client) image(ctx context.Context, ref Reference, arch string) (v1.Image, string, error) {
@@ -73,7 +106,7 @@ func describe(err error) error {
 	case !ok:
 		return err
 	case answer.StatusCode == http.StatusNotFound:
-		return ErrNotFound
+		return absence("the registry has no such image")
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
 		return fmt.Errorf("the registry answers %q: the pull secret is missing or wrong, or there is no such repository", http.StatusText(answer.StatusCode))
 	}
@@ -144,6 +177,9 @@ func (c Client) credentials(repository name.Repository) (authn.Authenticator, er
 		if best != "" {
 			return authn.FromConfig(found), nil
 		}
+	}
+	if c.UserLogins {
+		return authn.DefaultKeychain.Resolve(repository)
 	}
 	return authn.Anonymous, nil
 }

@@ -15,6 +15,9 @@ import (
 // KernelPlaceholder stands for the kernel's release in a reference, as it does for KMM.
 const KernelPlaceholder = "${KERNEL_FULL_VERSION}"
 
+// IsImage reports whether an entry of a configuration's bundles names an image. A directory starts with "/".
+func IsImage(bundle string) bool { return bundle != "" && !strings.HasPrefix(bundle, "/") }
+
 // Reference names an image in a registry.
 type Reference struct {
 	ref name.Reference

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -121,7 +120,7 @@ func (u *unpacker) addEntry(header *tar.Header, content io.Reader) error {
 
 // treeOf returns the directory of one kernel's modules that file lies in, or "".
 func treeOf(file string) string {
-	for _, parent := range []string{"opt/lib/modules/", "lib/modules/", "usr/lib/modules/"} {
+	for _, parent := range []string{kmod.BundleTrees + "/", "lib/modules/", "usr/lib/modules/"} {
 		if rest, ok := strings.CutPrefix(file, parent); ok {
 			if release, _, nested := strings.Cut(rest, "/"); nested && kmod.IsRelease(release) {
 				return parent + release
@@ -176,7 +175,7 @@ func (u *unpacker) finish() error {
 		trees[treeOf(file)] = true
 	}
 	if len(trees) == 0 {
-		return fmt.Errorf("the image has no modules under /opt/lib/modules/RELEASE: %w", fs.ErrNotExist)
+		return absence("the image has no modules under /opt/lib/modules/RELEASE")
 	}
 	for tree := range trees {
 		if err := kmod.WriteManifest(filepath.Join(u.dir, tree)); err != nil {
