@@ -19,6 +19,8 @@ type Association struct {
 	Tags                        []Tag
 	Lifecycle                   string
 	FailureDetails              *failure `json:",omitempty"`
+	// Import is the lifecycle of the task that BatchImportMetaDataOnCreate starts.
+	Import string `json:"-"`
 
 	described bool
 }
@@ -69,13 +71,21 @@ type associationQuery struct {
 	NextToken  string
 }
 
-func (s *Server) describeAssociations(r associationQuery) (any, *Error) {
+func (s *Server) matching(r associationQuery) ([]*Association, *Error) {
 	matching := slices.Clone(s.associations)
 	for _, filter := range r.Filters {
 		if filter.Name != "file-system-id" {
 			return nil, refusal("BadRequest", "only the filter file-system-id is served")
 		}
 		matching = slices.DeleteFunc(matching, func(a *Association) bool { return !slices.Contains(filter.Values, a.FileSystemID) })
+	}
+	return matching, nil
+}
+
+func (s *Server) describeAssociations(r associationQuery) (any, *Error) {
+	matching, refused := s.matching(r)
+	if refused != nil {
+		return nil, refused
 	}
 	var answer struct {
 		Associations []*Association
@@ -87,9 +97,36 @@ func (s *Server) describeAssociations(r associationQuery) (any, *Error) {
 			a.Lifecycle, a.FailureDetails = cmp.Or(s.faults.AssociationEnds, "AVAILABLE"), nil
 			if a.Lifecycle != "AVAILABLE" {
 				a.FailureDetails = &failure{FailureMessage}
+			} else if a.BatchImportMetaDataOnCreate {
+				a.Import = cmp.Or(a.Import, "PENDING")
 			}
 		}
 		a.described = true
+	}
+	return answer, nil
+}
+
+func (s *Server) describeTasks(r associationQuery) (any, *Error) {
+	matching, refused := s.matching(r)
+	if refused != nil {
+		return nil, refused
+	}
+	var answer struct {
+		DataRepositoryTasks []map[string]string
+		NextToken           string `json:",omitempty"`
+	}
+	matching, answer.NextToken = page(slices.DeleteFunc(matching, func(a *Association) bool { return a.Import == "" }), r.NextToken)
+	for _, a := range matching {
+		switch {
+		case s.faults.Frozen:
+		case a.Import == "PENDING":
+			a.Import = "EXECUTING"
+		case a.Import == "EXECUTING":
+			a.Import = cmp.Or(s.faults.ImportEnds, "SUCCEEDED")
+		}
+		answer.DataRepositoryTasks = append(answer.DataRepositoryTasks, map[string]string{
+			"TaskId": strings.Replace(a.ID, "dra", "task", 1), "Type": "IMPORT_METADATA_FROM_REPOSITORY", "Lifecycle": a.Import,
+		})
 	}
 	return answer, nil
 }

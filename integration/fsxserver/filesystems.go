@@ -253,6 +253,12 @@ func (s *Server) deleteFileSystem(r changeRequest) (any, *Error) {
 	if failure != nil {
 		return nil, failure
 	}
+	for _, a := range s.associations {
+		if a.FileSystemID == fs.ID && (a.Import == "PENDING" || a.Import == "EXECUTING") {
+			a.Import = "SUCCEEDED" // by the next try
+			return nil, refusal("BadRequest", "a data repository task is pending or running")
+		}
+	}
 	fs.Lifecycle, fs.AdministrativeActions, fs.described = "DELETING", nil, false
 	return map[string]string{"FileSystemId": fs.ID, "Lifecycle": fs.Lifecycle}, nil
 }

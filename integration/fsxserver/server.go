@@ -52,8 +52,8 @@ type Faults struct {
 	Unlisted bool
 	// ForgetTokens makes a repeated token count as new.
 	ForgetTokens bool
-	// CreationEnds, AssociationEnds and GrowthEnds replace the good outcome with FAILED or MISCONFIGURED.
-	CreationEnds, AssociationEnds, GrowthEnds string
+	// These replace the good outcome with FAILED or MISCONFIGURED.
+	CreationEnds, AssociationEnds, ImportEnds, GrowthEnds string
 }
 
 // FailureMessage is the cause given for whatever [Faults] make fail.
@@ -168,6 +168,8 @@ func (s *Server) call(r *http.Request, operation string, body []byte) (any, *Err
 		return decoded(body, s.createAssociation)
 	case "DescribeDataRepositoryAssociations":
 		return decoded(body, s.describeAssociations)
+	case "DescribeDataRepositoryTasks":
+		return decoded(body, s.describeTasks)
 	}
 	return nil, refusal("UnknownOperationException", "%s", operation)
 }

@@ -118,6 +118,25 @@ func (c *cloud) associate(ctx context.Context, request *sdk.CreateDataRepository
 	return out.Association, nil
 }
 
+// firstImport returns the task that lists a new association's objects, or nil.
+func (c *cloud) firstImport(ctx context.Context, id string) (*types.DataRepositoryTask, error) {
+	query := &sdk.DescribeDataRepositoryTasksInput{
+		Filters: []types.DataRepositoryTaskFilter{{Name: types.DataRepositoryTaskFilterNameFileSystemId, Values: []string{id}}},
+	}
+	for pages := sdk.NewDescribeDataRepositoryTasksPaginator(c.api, query); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return nil, explain("fsx:DescribeDataRepositoryTasks", err)
+		}
+		for _, task := range page.DataRepositoryTasks {
+			if task.Type == types.DataRepositoryTaskTypeImport {
+				return &task, nil
+			}
+		}
+	}
+	return nil, nil
+}
+
 func (c *cloud) grow(ctx context.Context, fs *types.FileSystem, by owner, capacityGiB int32, token string) error {
 	if err := checkOwner(fs, by); err != nil {
 		return err

@@ -123,7 +123,7 @@ func (p provisioner) awaitAssociation(ctx context.Context, o *order, parsed para
 	}
 	switch link.Lifecycle {
 	case types.DataRepositoryLifecycleAvailable:
-		return note{}, nil
+		return p.awaitImport(ctx, o, parsed.importPath)
 	case types.DataRepositoryLifecycleFailed:
 		return p.giveUp(ctx, o, what+" has failed for good: "+cause)
 	case types.DataRepositoryLifecycleMisconfigured:
@@ -131,4 +131,22 @@ func (p provisioner) awaitAssociation(ctx context.Context, o *order, parsed para
 	default:
 		return progress(reasonLinking, "FSx is creating %s", what), nil
 	}
+}
+
+// awaitImport keeps a job from starting on half of its files.
+func (p provisioner) awaitImport(ctx context.Context, o *order, path string) (note, error) {
+	task, err := p.cloud.firstImport(ctx, o.FileSystemID)
+	if task == nil {
+		return note{}, err
+	}
+	switch task.Lifecycle {
+	case types.DataRepositoryTaskLifecyclePending, types.DataRepositoryTaskLifecycleExecuting:
+		return progress(reasonLinking, "FSx is listing the objects of %s in %s", path, o.FileSystemID), nil
+	case types.DataRepositoryTaskLifecycleSucceeded:
+	default:
+		// One object with an unusable name fails the task, and the rest are still there.
+		post(ctx, p.client, o.Claim, warning(reasonImportIncomplete, "%s may lack objects of %s: the import %s is %s; see `aws fsx describe-data-repository-tasks`",
+			o.FileSystemID, path, aws.ToString(task.TaskId), task.Lifecycle))
+	}
+	return note{}, nil
 }

@@ -32,6 +32,7 @@ const (
 	reasonIgnoredParameters reason = "IgnoredParameters"
 	reasonFailed            reason = "Failed"
 	reasonMisconfigured     reason = "Misconfigured"
+	reasonImportIncomplete  reason = "ImportIncomplete"
 	reasonNotFound          reason = "NotFound"
 	reasonNotLustre         reason = "NotLustre"
 	reasonNotOwned          reason = "NotOwned"

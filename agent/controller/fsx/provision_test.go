@@ -42,7 +42,7 @@ func TestFromClaimToDeletion(t *testing.T) {
 	w.awaitEvent("Normal ProvisioningSucceeded", "1200Gi")
 	id := w.api.FileSystems()[0].ID
 	link := w.api.Associations()[0]
-	if link.Lifecycle != "AVAILABLE" || link.FileSystemPath != "/" || !link.BatchImportMetaDataOnCreate ||
+	if link.Lifecycle != "AVAILABLE" || link.Import != "SUCCEEDED" || link.FileSystemPath != "/" || !link.BatchImportMetaDataOnCreate ||
 		!slices.Equal(link.S3.AutoImportPolicy.Events, []string{"NEW", "CHANGED"}) || !slices.Equal(link.S3.AutoExportPolicy.Events, []string{"NEW"}) {
 		t.Errorf("association = %+v", link)
 	}
@@ -178,8 +178,9 @@ func TestAMisconfiguredLinkIsWaitedFor(t *testing.T) {
 	if w.count(&corev1.PersistentVolumeList{}) != 0 {
 		t.Error("there is a volume, though its data cannot be read")
 	}
-	w.misbehave(fsxserver.Faults{})
+	w.misbehave(fsxserver.Faults{ImportEnds: "FAILED"})
 	w.awaitBound(claim)
+	w.awaitEvent("Warning ImportIncomplete", "is FAILED")
 	w.wantCreated(1)
 }
 
