@@ -27,7 +27,7 @@ type kustomization struct {
 
 var (
 	base     = kustomization{"base", "platform=kubernetes"}
-	overlays = []kustomization{{"eks", "platform=eks"}, {"openshift", "platform=openshift,monitoring.enabled=true"}}
+	overlays = []kustomization{{"eks", "platform=eks,fsx.enabled=true"}, {"openshift", "platform=openshift,monitoring.enabled=true"}}
 )
 
 func (k kustomization) dir() string { return "daemonset/kustomize/" + k.name }
