@@ -1,13 +1,18 @@
 package controller
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,10 +21,15 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 )
 
+const pageSize = 250
+
 func cacheOptions(namespace string) cache.Options {
 	own := func() map[string]cache.Config { return map[string]cache.Config{namespace: {}} }
 	return cache.Options{
 		DefaultTransform: shrink,
+		NewInformer: func(source toolscache.ListerWatcher, example runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+			return toolscache.NewSharedIndexInformer(shrinkingPages(toolscache.ToListerWatcherWithContext(source)), example, resync, indexers)
+		},
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:       {Namespaces: own()},
 			&corev1.Secret{}:    {Namespaces: own()},
@@ -28,10 +38,29 @@ func cacheOptions(namespace string) cache.Options {
 	}
 }
 
+// shrinkingPages lists in pages and shrinks each as it arrives. Left alone, an informer first holds every Node at full size.
+func shrinkingPages(source toolscache.ListerWatcherWithContext) *toolscache.ListWatch {
+	return &toolscache.ListWatch{
+		WatchFuncWithContext: source.WatchWithContext,
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			// The server ignores the limit at version "0", and the informer sends none when it lists again.
+			options.ResourceVersion, options.Limit = "", pageSize
+			page, err := source.ListWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return page, meta.EachListItem(page, func(item runtime.Object) error {
+				_, err := shrink(item)
+				return err
+			})
+		},
+	}
+}
+
 // shrink drops what no part reads. Nodes and agents' pods matter most: there are thousands of each.
 func shrink(object any) (any, error) {
-	if meta, ok := object.(metav1.Object); ok {
-		meta.SetManagedFields(nil)
+	if object, ok := object.(metav1.Object); ok {
+		object.SetManagedFields(nil)
 	}
 	switch object := object.(type) {
 	case *corev1.Node:

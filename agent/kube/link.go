@@ -26,8 +26,9 @@ import (
 )
 
 const (
-	fieldManager   = "lustre-agent"
-	requestTimeout = 15 * time.Second
+	fieldManager = "lustre-agent"
+	// requestTimeout outlasts the queues of a busy server, so that a write is not sent twice.
+	requestTimeout = time.Minute
 )
 
 // Agent is the node's loop.

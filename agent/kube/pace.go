@@ -11,9 +11,9 @@ const (
 	// detailHold lets the first signs of an outage go in one write with the outage itself.
 	detailHold = 15 * time.Second
 
-	// An outage's writes are spread so that the whole fleet makes about 500 a second.
-	spreadPerNode = 2 * time.Millisecond
-	maxSpread     = 10 * time.Second
+	// An outage's writes are spread so that the whole fleet makes about 100 a second.
+	spreadPerNode = 10 * time.Millisecond
+	maxSpread     = 30 * time.Second
 
 	// A node that flaps, or whose labels someone keeps overwriting, gets writeBurst writes and then one each writeInterval.
 	writeBurst    = 20
@@ -49,7 +49,8 @@ func (p *pace) due(now time.Time, u urgency, nodes int) time.Time {
 	case detail:
 		due = latest(p.since.Add(detailHold), p.lastWrite.Add(detailInterval)).Add(spread)
 	case fleetWide:
-		due = p.since.Add(spread)
+		// A server that has just refused a crowd is not helped by the same crowd a moment later.
+		due = latest(p.since, p.retry.until).Add(spread)
 	case upToDate, immediate:
 	}
 	return latest(due, latest(p.budget.next(), p.retry.until))

@@ -16,11 +16,7 @@ import (
 // It holds every value and not only the changed ones, so it is right even if node is out of date.
 func patchFor(node *corev1.Node, wanted appearance, now time.Time) report.Patch {
 	var patch report.Patch
-	for key := range node.Labels {
-		if report.OwnsLabel(key) {
-			patch.RemoveLabel(key)
-		}
-	}
+	patch.RemoveLabels(node)
 	for key, value := range wanted.labels {
 		patch.SetLabel(key, value)
 	}

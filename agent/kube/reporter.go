@@ -65,7 +65,7 @@ func (r *reporter) step(ctx context.Context, state *snapshot.Node) time.Time {
 func (l *Link) patchNode(ctx context.Context, kind types.PatchType, body []byte, subresource ...string) error {
 	node := &corev1.Node{}
 	err := l.api.Core.Patch(kind).Resource("nodes").Name(l.options.NodeName).SubResource(subresource...).
-		Param("fieldManager", fieldManager).Timeout(requestTimeout).Body(body).Do(ctx).Into(node)
+		Param("fieldManager", fieldManager).Timeout(requestTimeout).MaxRetries(0).Body(body).Do(ctx).Into(node)
 	if err != nil {
 		return err
 	}

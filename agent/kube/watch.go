@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -27,7 +28,14 @@ func follow[T object](ctx context.Context, log *slog.Logger, client *rest.RESTCl
 		}
 	}
 	source := cache.NewListWatchFromClient(client, resource, metav1.NamespaceAll, selector)
-	start := source.WatchFuncWithContext
+	list, start := source.ListWithContextFunc, source.WatchFuncWithContext
+	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		if options.ResourceVersion == "0" {
+			// That would accept a stale list, in which a new resource looks removed.
+			options.ResourceVersion = ""
+		}
+		return list(ctx, options)
+	}
 	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 		w, err := start(ctx, options)
 		// The reflector retries a refused connection by itself, in silence. An answer with a status it either

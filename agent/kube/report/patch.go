@@ -36,8 +36,14 @@ type conditionPatch struct {
 // SetLabel sets a label.
 func (p *Patch) SetLabel(key, value string) { p.label(key, &value) }
 
-// RemoveLabel removes a label.
-func (p *Patch) RemoveLabel(key string) { p.label(key, nil) }
+// RemoveLabels removes the agent's labels that node has, but for those that are set afterwards.
+func (p *Patch) RemoveLabels(node *corev1.Node) {
+	for key := range node.Labels {
+		if OwnsLabel(key) {
+			p.label(key, nil)
+		}
+	}
+}
 
 func (p *Patch) label(key string, value *string) {
 	if p.Metadata.Labels == nil {
@@ -57,13 +63,21 @@ func (p *Patch) SetCondition(node *corev1.Node, c corev1.NodeCondition) {
 	})
 }
 
-// RemoveCondition removes a condition.
-func (p *Patch) RemoveCondition(kind corev1.NodeConditionType) {
-	p.Status.Conditions = append(p.Status.Conditions, conditionPatch{Type: kind, Directive: "delete"})
-}
-
 // Encode returns the request's body.
 func (p *Patch) Encode() []byte {
 	body, _ := json.Marshal(p) // Nothing in a patch can fail to encode.
 	return body
+}
+
+// Erasure returns the patch that takes from a Node all that an agent has reported.
+func Erasure(node *corev1.Node) Patch {
+	var patch Patch
+	patch.RemoveLabels(node)
+	patch.Metadata.Annotations = map[string]*string{Annotation: nil}
+	for _, kind := range Conditions {
+		if Condition(node, kind).Type != "" {
+			patch.Status.Conditions = append(patch.Status.Conditions, conditionPatch{Type: kind, Directive: "delete"})
+		}
+	}
+	return patch
 }

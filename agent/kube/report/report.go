@@ -38,8 +38,10 @@ type Node struct {
 
 	Pending     *snapshot.PendingUpgrade `json:"pending,omitempty"`
 	NextKernels []snapshot.NextKernel    `json:"nextKernels,omitempty"`
-	FileSystems map[string]FileSystem    `json:"fileSystems,omitempty"`
-	Problems    []string                 `json:"problems,omitempty"`
+	// BundleKernels are the releases that the node's bundle directories have modules for.
+	BundleKernels []string              `json:"bundleKernels,omitempty"`
+	FileSystems   map[string]FileSystem `json:"fileSystems,omitempty"`
+	Problems      []string              `json:"problems,omitempty"`
 }
 
 // FileSystem is the state of one file system. Only the first few that are not ready have the fields after Degraded.

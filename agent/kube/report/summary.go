@@ -23,6 +23,7 @@ func Summarize(state *snapshot.Node) Node {
 			Parameters: first(pending.Parameters, maxListed),
 			Message:    Clip(pending.Message, maxText),
 			Failed:     pending.Failed,
+			Adopted:    pending.Adopted,
 		}
 	}
 	for _, kernel := range first(state.Modules.NextKernels, maxListed) {
@@ -31,6 +32,7 @@ func Summarize(state *snapshot.Node) Node {
 		}
 		r.NextKernels = append(r.NextKernels, kernel)
 	}
+	r.BundleKernels = state.Modules.BundleKernels
 	for _, problem := range first(state.Problems, maxListed) {
 		r.Problems = append(r.Problems, Clip(problem, maxText))
 	}
