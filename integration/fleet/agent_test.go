@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"log/slog"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,8 @@ func startAgent(t testing.TB, node string, state *snapshot.Node) *scriptedAgent 
 	a := &scriptedAgent{updates: make(chan struct{}, 1)}
 	a.state.Store(state)
 	restConfig := rest.CopyConfig(agentConfig)
+	// With a dialer of its own it shares no connection.
+	restConfig.Dial = new(net.Dialer).DialContext
 	restConfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return &counter{a, next} })
 	var err error
 	a.link, err = kube.New(restConfig, kube.Options{NodeName: node, Namespace: namespace, Log: slog.New(slog.DiscardHandler)})

@@ -27,8 +27,8 @@ const (
 // The tests share one cluster, and run one after another.
 var (
 	control *cluster.Cluster
-	admin   client.Client
-	// agentConfig has just the rights that the chart gives an agent.
+	admin   client.WithWatch
+	// agentConfig is an ordinary user, with little more than the rights that the chart gives an agent.
 	agentConfig *rest.Config
 )
 
@@ -45,12 +45,13 @@ rules:
 - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
 - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: agent}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: agent}
-subjects: [{kind: User, name: agent}]
+subjects: [{kind: User, name: agent}, {kind: User, name: bystander}]
 `
 
 func TestMain(m *testing.M) {
@@ -72,12 +73,15 @@ func setUp() (err error) {
 	if control, err = cluster.New(cluster.Options{}); err != nil {
 		return err
 	}
+	if err = os.Setenv("KUBECONFIG", control.Kubeconfig); err != nil {
+		return err
+	}
 	scheme := runtime.NewScheme()
 	kinds := runtime.NewSchemeBuilder(corev1.AddToScheme, v1.AddToScheme)
 	if err = kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
-	if admin, err = client.New(control.Config, client.Options{Scheme: scheme}); err != nil {
+	if admin, err = client.NewWithWatch(control.Config, client.Options{Scheme: scheme}); err != nil {
 		return err
 	}
 	if agentConfig, err = control.User("agent"); err != nil {

@@ -1,7 +1,9 @@
 package fleet
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/fleet/cli"
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/cluster"
@@ -233,6 +236,9 @@ func TestAMissingCRDAndADeadServerAreNoNews(t *testing.T) {
 	control.StopAPIServer()
 	agent.publish(stateOf(snapshot.Mounted))
 	cluster.Eventually(t, func() error { return expect(agent.failures.Load() > 0, "want a failed write") })
+	if err := runFleet(t.Context(), io.Discard); err == nil || errors.As(err, new(cli.UsageError)) || !strings.Contains(err.Error(), "list the nodes") {
+		t.Errorf("fleet = %v; want a failure that is no fault of usage", err)
+	}
 	check(t, control.StartAPIServer())
 	awaitReason(t, node, snapshot.Mounted)
 	create(t, newFileSystem("home"))

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lustre-agent/lustre-agent/agent/fleet/cli"
+)
+
+func init() {
+	// Through a link named kubectl-lustre, this binary is the plugin and nothing else.
+	if cli.IsPlugin() {
+		os.Exit(cli.RunPlugin())
+	}
+	addCommand(newFleetCommand)
+}
+
+func newFleetCommand() *cobra.Command {
+	fleet := cli.NewCommand()
+	for _, cmd := range append([]*cobra.Command{fleet}, fleet.Commands()...) {
+		run := cmd.RunE
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			switch err := run(cmd, args); {
+			case errors.Is(err, cli.ErrNotReady):
+				return errReported
+			case errors.As(err, new(cli.UsageError)):
+				return badInput(err)
+			default:
+				return err
+			}
+		}
+	}
+	return fleet
+}

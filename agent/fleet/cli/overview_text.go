@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/lustre-agent/lustre-agent/agent/fleet"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// maxRows is the number of nodes above which those that look alike share a row.
+const maxRows = 20
+
+func drawOverview(out *screen, o fleet.Overview, each bool) {
+	if len(o.FileSystems) > 0 {
+		rows := [][]cell{cells("FILE SYSTEM", "NODES", "STATE", "SOURCE")}
+		for _, fs := range o.FileSystems {
+			state := cell{string(fs.Status.Reason), stateCell(fs.Status).tone}
+			rows = append(rows, []cell{{text: fs.Name}, {text: fmt.Sprintf("%d/%d", fs.Ready, fs.Wanted)}, state, {text: fs.Source}})
+		}
+		out.table(rows)
+		out.line("")
+	}
+	if len(o.Nodes) > 0 {
+		out.table(nodeRows(o, each || len(o.Nodes) <= maxRows))
+		out.line("")
+	}
+	before := out.text.Len()
+	drawFailures(out, o)
+	drawWarnings(out, o.Nodes)
+	if out.text.Len() > before {
+		out.line("")
+	}
+	out.line("%s", summary(o))
+}
+
+func stateCell(state fleet.State) cell {
+	switch {
+	case state.Reason == "":
+		return cell{text: "-"}
+	case state.Reason == snapshot.Idle, state.Reason == snapshot.Maintenance, state.Reason == snapshot.Removing:
+		return cell{text: string(state.Reason)}
+	case !state.Ready:
+		return cell{string(state.Reason), bad}
+	case len(state.Degraded) > 0:
+		return cell{"degraded", warning}
+	default:
+		return okMark
+	}
+}
+
+func nodeRows(o fleet.Overview, each bool) [][]cell {
+	header := cells("NODE", "READY", "CLIENT", "KERNEL")
+	for _, fs := range o.FileSystems {
+		header = append(header, cell{text: fs.Name})
+	}
+	rows := [][]cell{header}
+	rowOf, others := map[string]int{}, map[int]int{}
+	for i := range o.Nodes {
+		node := &o.Nodes[i]
+		ready := cell{"no", bad}
+		if node.Ready {
+			ready = cell{"yes", good}
+		}
+		row := []cell{{text: node.Name}, ready, {text: cmp.Or(node.ClientVersion, "-")}, {text: cmp.Or(node.Kernel, "-")}}
+		for _, fs := range o.FileSystems {
+			row = append(row, stateCell(node.FileSystems[fs.Name]))
+		}
+		look := fmt.Sprint(row[1:])
+		if first, found := rowOf[look]; found && !each {
+			others[first]++
+			continue
+		}
+		rowOf[look], rows = len(rows), append(rows, row)
+	}
+	for first, count := range others {
+		rows[first][0].text += fmt.Sprintf(" and %d more", count)
+	}
+	return rows
+}
+
+func drawFailures(out *screen, o fleet.Overview) {
+	told := map[string]snapshot.Reason{}
+	for _, failure := range o.Failures {
+		out.finding(failMark, fmt.Sprintf("%s %s", failure.Reason, onNodes(failure.Nodes)), evidence(failure.State)...)
+		for _, node := range failure.Nodes {
+			told[node] = failure.Reason
+		}
+	}
+	for _, fs := range o.FileSystems {
+		switch reason := fs.Status.Reason; {
+		case reason == snapshot.Maintenance:
+		case reason == fleet.Deleting, reason == fleet.NoNodes:
+			out.finding(warningMark, fmt.Sprintf("%s: %s", fs.Name, reason), fs.Status.Message)
+		case !fs.Status.Ready && (reason == snapshot.InvalidConfig || len(fs.Failures) == 0):
+			out.finding(failMark, fmt.Sprintf("%s: %s", fs.Name, reason), fs.Status.Message)
+		default:
+			for _, failure := range fs.Failures {
+				if slices.ContainsFunc(failure.Nodes, func(node string) bool { return told[node] != failure.Reason }) {
+					out.finding(failMark, fmt.Sprintf("%s: %s %s", fs.Name, failure.Reason, onNodes(failure.Nodes)), evidence(failure.State)...)
+				}
+			}
+		}
+	}
+}
+
+// drawWarnings groups the nodes by headline. The detail is that of the first node.
+func drawWarnings(out *screen, nodes []fleet.Node) {
+	names, details := map[string][]string{}, map[string]string{}
+	for i := range nodes {
+		node := &nodes[i]
+		warn := func(headline, detail string) {
+			names[headline], details[headline] = append(names[headline], node.Name), cmp.Or(details[headline], detail)
+		}
+		for name, state := range node.FileSystems {
+			if state.Ready && len(state.Degraded) > 0 {
+				warn(fmt.Sprintf("%s: degraded (%s)", name, joinReasons(state.Degraded)), "")
+			}
+		}
+		if pending := node.Pending; pending != nil {
+			warn(pendingHeadline(pending), pending.Message)
+		}
+		for _, kernel := range node.NextKernels {
+			if !kernel.Usable {
+				warn("next kernel "+kernel.Release+" has no usable modules", kernel.Message)
+			}
+		}
+		if len(node.Problems) > 0 {
+			warn("configuration problems", strings.Join(node.Problems, "; "))
+		}
+		if node.Simulated {
+			warn("Lustre is simulated", "")
+		}
+		if node.ObserveOnly {
+			warn("the agent only observes", "")
+		}
+	}
+	for _, headline := range slices.Sorted(maps.Keys(names)) {
+		out.finding(warningMark, headline+" "+onNodes(names[headline]), details[headline])
+	}
+}
+
+func pendingHeadline(pending *snapshot.PendingUpgrade) string {
+	change := "upgrade to " + pending.Version
+	if pending.Version == "" {
+		change = "change of module parameters"
+	}
+	if pending.Failed {
+		return change + " failed"
+	}
+	return change + " is pending"
+}
+
+func summary(o fleet.Overview) string {
+	if len(o.Nodes) == 0 {
+		return fmt.Sprintf("not ready: no agent has reported on any of %s; check the agent's DaemonSet", fleet.CountNodes(o.NodesWithoutAgent))
+	}
+	text := fmt.Sprintf("ready: Lustre is ready on %d of %s", o.NodesReady, fleet.CountNodes(len(o.Nodes)))
+	if !o.Ready {
+		text = "not " + text
+		if o.NodesReady == len(o.Nodes) {
+			text += ", but not every file system is"
+		}
+	}
+	if o.NodesWithoutAgent > 0 {
+		text += fmt.Sprintf(" (and %d without an agent)", o.NodesWithoutAgent)
+	}
+	return text
+}

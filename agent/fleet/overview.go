@@ -1,0 +1,88 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// Overview is all nodes by all file systems.
+type Overview struct {
+	// Ready means that there are agents, that all their nodes are ready, and that no file system in service fails on one.
+	Ready       bool         `json:"ready"`
+	FileSystems []FileSystem `json:"fileSystems"`
+	// Nodes are those with an agent. Each lists the file systems that are wanted on it, reported or not.
+	Nodes             []Node `json:"nodes"`
+	NodesReady        int    `json:"nodesReady"`
+	NodesWithoutAgent int    `json:"nodesWithoutAgent"`
+	// Failures are the nodes' own, which no file system is to blame for.
+	Failures []Failure `json:"failures"`
+}
+
+// FileSystem is a file system's place in an [Overview].
+type FileSystem struct {
+	Tally
+	Source string `json:"source"`
+	// Status is what the resource's Ready condition says, or soon will.
+	Status State `json:"status"`
+}
+
+// InService says whether the file system is meant to work now.
+func (f FileSystem) InService() bool {
+	return f.Status.Reason != snapshot.Maintenance && f.Status.Reason != Deleting
+}
+
+// NodesOf reads the Nodes that have an agent, and sorts them.
+func NodesOf(objects []*corev1.Node) []Node {
+	nodes := make([]Node, 0, len(objects))
+	for _, object := range objects {
+		if HasAgent(object) {
+			nodes = append(nodes, NodeOf(object))
+		}
+	}
+	SortByName(nodes)
+	return nodes
+}
+
+// OverviewOf needs no controller: it counts for itself, so it is never 30 seconds behind.
+func OverviewOf(fileSystems []*v1.LustreFileSystem, objects []*corev1.Node) Overview {
+	o := Overview{Nodes: NodesOf(objects), FileSystems: []FileSystem{}}
+	o.NodesWithoutAgent = len(objects) - len(o.Nodes)
+	served := true
+	for _, fs := range fileSystems {
+		tally := TallyOf(fs, o.Nodes)
+		entry := FileSystem{Tally: tally, Status: Readiness(fs, tally, o.Nodes)}
+		if source, err := fs.MountSource(); err == nil {
+			entry.Source = source.String()
+		}
+		served = served && (!entry.InService() || entry.Status.Ready || entry.Status.Reason == NoNodes)
+		o.FileSystems = append(o.FileSystems, entry)
+	}
+	slices.SortFunc(o.FileSystems, func(a, b FileSystem) int { return cmp.Compare(a.Name, b.Name) })
+
+	var failures failureSet
+	for i := range o.Nodes {
+		node := &o.Nodes[i]
+		blamed := false
+		for _, fs := range fileSystems {
+			if fs.DeletionTimestamp == nil && fs.Selects(node.object.Labels) {
+				state := node.StateOf(fs.Name)
+				node.FileSystems[fs.Name] = state
+				blamed = blamed || !state.Ready && state.Reason == node.Reason
+			}
+		}
+		switch {
+		case node.Ready:
+			o.NodesReady++
+		case node.blocker != nil || !blamed:
+			failures.add(node.Name, node.State)
+		}
+	}
+	o.Failures = failures.commonestFirst()
+	o.Ready = served && o.NodesReady > 0 && o.NodesReady == len(o.Nodes)
+	return o
+}

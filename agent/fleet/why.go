@@ -1,0 +1,212 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// Reasons that only a [Link] has.
+const (
+	ClaimMissing    snapshot.Reason = "ClaimMissing"
+	ClaimUnbound    snapshot.Reason = "ClaimUnbound"
+	Bound           snapshot.Reason = "Bound"
+	VolumeInvalid   snapshot.Reason = "VolumeInvalid"
+	ResourceMissing snapshot.Reason = "ResourceMissing"
+	NotSelected     snapshot.Reason = "NotSelected"
+	SelectorInvalid snapshot.Reason = "SelectorInvalid"
+	NoAgent         snapshot.Reason = "NoAgent"
+	Schedulable     snapshot.Reason = "Schedulable"
+	Tainted         snapshot.Reason = "Tainted"
+)
+
+// PodFacts are the objects that bear on one pod.
+type PodFacts struct {
+	Pod *corev1.Pod
+	// Warning is the pod's latest warning event, as text.
+	Warning string
+	Claims  []Claim
+	// Nodes are all of them for a pod that is not scheduled, and else its own.
+	Nodes       []*corev1.Node
+	FileSystems []*v1.LustreFileSystem
+}
+
+// Claim is one of a pod's claims. Object and Volume are nil where they do not exist.
+type Claim struct {
+	Name   string
+	Object *corev1.PersistentVolumeClaim
+	Volume *corev1.PersistentVolume
+	// Event is the latest event of a claim that is not bound, as text.
+	Event string
+}
+
+// Explanation follows a pod to its claims, its node and its file systems.
+type Explanation struct {
+	Pod   string `json:"pod"`
+	Phase string `json:"phase"`
+	Node  string `json:"node,omitempty"`
+	// Warning is what Kubernetes itself last said about the pod.
+	Warning string `json:"warning,omitempty"`
+	// Ready means that nothing on the way to Lustre holds the pod up. Otherwise the first link that is not ready does.
+	Ready bool   `json:"ready"`
+	Links []Link `json:"links"`
+}
+
+// Link is one step from a pod to Lustre.
+type Link struct {
+	Kind LinkKind `json:"kind"`
+	Name string   `json:"name"`
+	State
+	// Nodes are those that the state is true of, for a pod that is not scheduled.
+	Nodes []string `json:"nodes,omitempty"`
+}
+
+// LinkKind says what a [Link] is about.
+type LinkKind string
+
+// The values of [LinkKind].
+const (
+	ClaimLink      LinkKind = "claim"
+	NodeLink       LinkKind = "node"
+	FileSystemLink LinkKind = "fileSystem"
+)
+
+// need is a file system that a pod uses.
+type need struct {
+	resource *v1.LustreFileSystem
+	// steers means that the pod cannot be scheduled where the file system is not ready.
+	steers bool
+}
+
+type inquiry struct {
+	PodFacts
+	links []Link
+	needs []need
+	keys  []string
+}
+
+// Explain says what Lustre has to do with a pod's state.
+func Explain(facts PodFacts) Explanation {
+	pod := facts.Pod
+	q := inquiry{PodFacts: facts, links: []Link{}, keys: selectedKeys(pod)}
+	q.findNeeds()
+	if pod.Spec.NodeName == "" {
+		q.examineCandidates()
+	} else {
+		q.examineNode()
+	}
+	e := Explanation{
+		Pod: pod.Namespace + "/" + pod.Name, Phase: string(pod.Status.Phase), Node: pod.Spec.NodeName, Warning: facts.Warning, Links: q.links,
+		Ready: !slices.ContainsFunc(q.links, func(link Link) bool { return !link.Ready }),
+	}
+	if pod.DeletionTimestamp != nil {
+		e.Phase = "Terminating"
+	}
+	return e
+}
+
+func (q *inquiry) add(kind LinkKind, name string, state State, nodes ...string) {
+	q.links = append(q.links, Link{Kind: kind, Name: name, State: state, Nodes: nodes})
+}
+
+func (q *inquiry) findNeeds() {
+	for _, claim := range q.Claims {
+		q.examineClaim(claim)
+	}
+	for _, v := range q.Pod.Spec.Volumes {
+		if v.HostPath != nil {
+			q.need(fileSystemAt(v.HostPath.Path, q.FileSystems), false)
+		}
+	}
+	for _, key := range q.keys {
+		if name, found := strings.CutPrefix(key, v1.LabelFileSystemPrefix); found {
+			q.need(name, false)
+		}
+		values := labelValues(key)
+		if value, selected := q.Pod.Spec.NodeSelector[key]; selected && values != nil && !slices.Contains(values, value) {
+			q.add(NodeLink, "", State{Reason: SelectorInvalid, Message: fmt.Sprintf("the label %s is never %q", key, value),
+				Next: fmt.Sprintf("select %q, or better use a claim", values[0])})
+		}
+	}
+}
+
+func (q *inquiry) examineClaim(claim Claim) {
+	switch {
+	case claim.Object == nil:
+		q.add(ClaimLink, claim.Name, State{Reason: ClaimMissing, Message: "the namespace " + q.Pod.Namespace + " has no such claim",
+			Next: "correct the name, or list the namespace under spec.namespaces of the LustreFileSystem and check that the controller runs"})
+	case claim.Volume == nil && claim.Object.Annotations["volume.kubernetes.io/storage-provisioner"] == volume.Driver,
+		claim.Volume == nil && claim.Object.Labels[volume.FileSystemLabel] != "":
+		q.add(ClaimLink, claim.Name, State{Reason: ClaimUnbound, Message: cmp.Or(claim.Event, "it has no volume yet"),
+			Next: fmt.Sprintf("kubectl describe pvc -n %s %s, and check that the controller runs", q.Pod.Namespace, claim.Name)})
+	case claim.Volume == nil:
+	case claim.Volume.Spec.HostPath != nil:
+		q.need(fileSystemAt(claim.Volume.Spec.HostPath.Path, q.FileSystems), claim.Volume.Spec.NodeAffinity != nil)
+	case claim.Volume.Spec.CSI != nil && claim.Volume.Spec.CSI.Driver == volume.Driver:
+		v, err := volume.FromPersistentVolume(claim.Volume)
+		if err != nil {
+			q.add(ClaimLink, claim.Name, State{Reason: VolumeInvalid, Message: err.Error(), Next: "replace the PersistentVolume " + claim.Volume.Name})
+			return
+		}
+		q.add(ClaimLink, claim.Name, State{Ready: true, Reason: Bound, Message: "a volume of " + v.FileSystem})
+		q.need(v.FileSystem, claim.Volume.Spec.NodeAffinity != nil)
+	}
+}
+
+func (q *inquiry) need(name string, steers bool) {
+	if name == "" {
+		return
+	}
+	if i := slices.IndexFunc(q.needs, func(n need) bool { return n.resource.Name == name }); i >= 0 {
+		q.needs[i].steers = q.needs[i].steers || steers
+	} else if i := slices.IndexFunc(q.FileSystems, func(fs *v1.LustreFileSystem) bool { return fs.Name == name }); i >= 0 {
+		q.needs = append(q.needs, need{resource: q.FileSystems[i], steers: steers})
+	} else {
+		q.add(FileSystemLink, name, State{Reason: ResourceMissing, Message: "there is no LustreFileSystem of that name",
+			Next: "create it, or correct the name; 'kubectl get lustrefilesystems' lists them"})
+	}
+}
+
+var noAgent = State{Reason: NoAgent, Message: "no agent has reported there", Next: "check the node selector and the tolerations of the agent's DaemonSet"}
+
+func stateOn(node *Node, fs *v1.LustreFileSystem) State {
+	if _, reported := node.FileSystems[fs.Name]; !reported && !fs.Selects(node.object.Labels) {
+		return State{Reason: NotSelected, Message: "its spec.nodeSelector leaves the node out", Next: "widen the selector, or steer the pod to other nodes"}
+	}
+	state := node.StateOf(fs.Name)
+	// It is mounted when the pod's volume is first asked for.
+	state.Ready = state.Ready || state.Reason == snapshot.Idle
+	return state
+}
+
+func (q *inquiry) examineNode() {
+	name := q.Pod.Spec.NodeName
+	if len(q.needs) == 0 && len(q.keys) == 0 {
+		return
+	}
+	nodes := NodesOf(q.Nodes)
+	if len(nodes) == 0 {
+		q.add(NodeLink, name, noAgent)
+		return
+	}
+	node := &nodes[0]
+	switch {
+	case node.blocker != nil:
+		q.add(NodeLink, name, *node.blocker)
+		return
+	case len(q.needs) == 0:
+		q.add(NodeLink, name, node.State)
+	default:
+		q.add(NodeLink, name, State{Ready: true, Reason: snapshot.Configured, Message: "Lustre " + node.ClientVersion + " is loaded and LNet is up"})
+	}
+	for _, n := range q.needs {
+		q.add(FileSystemLink, n.resource.Name, stateOn(node, n.resource))
+	}
+}

@@ -1,0 +1,124 @@
+package fleet
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	dto "github.com/prometheus/client_model/go"
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/kube"
+)
+
+// cost is what the API server's own metrics say that a phase took.
+type cost struct {
+	nodeWrites, lists, events, rejected float64
+	// statusBytes were sent to the watchers of file systems.
+	statusBytes float64
+	// openWatches of Nodes and of our kinds are counted when the phase ends.
+	openWatches float64
+}
+
+func measure(b *testing.B, phase func()) cost {
+	before := scrape(b)
+	phase()
+	after := scrape(b)
+	grown := func(name string, labels match) float64 { return sum(after[name], labels) - sum(before[name], labels) }
+	const requests = "apiserver_request_total"
+	watched := []string{"nodes", v1.FileSystemResource, v1.ClientConfigResource}
+	return cost{
+		nodeWrites:  grown(requests, match{"resource": {"nodes"}, "verb": {"PATCH", "PUT"}}),
+		lists:       grown(requests, match{"resource": watched, "verb": {"LIST"}}),
+		events:      grown(requests, match{"resource": {"events"}, "verb": {"POST", "PATCH"}}),
+		rejected:    grown(requests, match{"code": {"429"}}),
+		statusBytes: grown("apiserver_watch_events_sizes", match{"resource": {v1.FileSystemResource}}),
+		openWatches: sum(after["apiserver_longrunning_requests"], match{"resource": watched, "verb": {"WATCH"}}),
+	}
+}
+
+func scrape(b *testing.B) map[string]*dto.MetricFamily {
+	text, err := control.Get("/metrics")
+	check(b, err)
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(bytes.NewReader(text))
+	check(b, err)
+	return families
+}
+
+// match gives, for each label that matters, the values that count.
+type match map[string][]string
+
+func sum(family *dto.MetricFamily, labels match) (total float64) {
+	for _, metric := range family.GetMetric() {
+		matched := 0
+		for _, label := range metric.GetLabel() {
+			if slices.Contains(labels[label.GetName()], label.GetValue()) {
+				matched++
+			}
+		}
+		if matched == len(labels) {
+			total += metric.GetCounter().GetValue() + metric.GetGauge().GetValue() + metric.GetHistogram().GetSampleSum()
+		}
+	}
+	return total
+}
+
+type latencies []time.Duration
+
+func (l *latencies) time(work func()) {
+	start := time.Now()
+	work()
+	*l = append(*l, time.Since(start))
+}
+
+func (l *latencies) quantile(q float64) (milliseconds float64) {
+	slices.Sort(*l)
+	return (*l)[int(q*float64(len(*l)-1))].Seconds() * 1000
+}
+
+// sample times the reads of a bystander until it is stopped. That is an ordinary user, subject to the server's queueing.
+func (l *latencies) sample(b *testing.B) (stop func()) {
+	config, err := control.User("bystander")
+	check(b, err)
+	api, err := kube.NewAPI(config)
+	check(b, err)
+	return every(b, 100*time.Millisecond, func(ctx context.Context) {
+		l.time(func() {
+			if err := api.Core.Get().Resource("namespaces").Name("default").Do(ctx).Error(); err != nil && ctx.Err() == nil {
+				b.Errorf("a bystander was not served: %v", err)
+			}
+		})
+	})
+}
+
+func trackPeakRate(b *testing.B, agents []*scriptedAgent, peak *int64) (stop func()) {
+	total := func() (writes int64) {
+		for _, agent := range agents {
+			writes += agent.writes.Load()
+		}
+		return writes
+	}
+	last := total()
+	return every(b, time.Second, func(context.Context) {
+		now := total()
+		*peak, last = max(*peak, now-last), now
+	})
+}
+
+func every(b *testing.B, interval time.Duration, work func(context.Context)) (stop func()) {
+	return background(b, func(ctx context.Context) {
+		for tick := time.Tick(interval); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-tick:
+				work(ctx)
+			}
+		}
+	})
+}

@@ -1,0 +1,205 @@
+package fleet
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/fleet"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/integration/cluster"
+)
+
+var (
+	fleetNodes  = flag.Int("fleet.nodes", 100, "simulated nodes in BenchmarkFleet")
+	fleetSteady = flag.Duration("fleet.steady", time.Minute, "length of BenchmarkFleet's steady state")
+)
+
+// BenchmarkFleet takes a fleet through a rollout, a steady state and an outage, and counts what that costs.
+// Each node is the real reporting code on a connection of its own. The controller and the plugin are the real programs.
+func BenchmarkFleet(b *testing.B) {
+	size := *fleetNodes
+	perNode := func(count float64, unit string) { b.ReportMetric(count/float64(size), unit+"/node") }
+	bin := buildPrograms(b)
+	fs := create(b, newFileSystem("scratch"))
+	names := createNodes(b, size)
+	controller := exec.CommandContext(b.Context(), filepath.Join(bin, "lustre-agent-controller"), "--namespace", namespace,
+		"--health-listen=", "--metrics-listen=", "--log-level=error")
+	controller.Stderr, controller.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	check(b, controller.Start())
+	b.Cleanup(func() { _ = controller.Wait() })
+
+	var agents []*scriptedAgent
+	publish := func(reason snapshot.Reason) {
+		for _, agent := range agents {
+			state := stateOf(reason)
+			state.Time = time.Now()
+			agent.publish(state)
+		}
+	}
+	rollout := measure(b, func() {
+		for _, name := range names {
+			agents = append(agents, startAgent(b, name, stateOf(snapshot.Mounted)))
+			time.Sleep(20 * time.Millisecond)
+		}
+		awaitFleet(b, fs, snapshot.Mounted, size)
+	})
+	perNode(rollout.nodeWrites, "rollout-writes")
+	perNode(rollout.lists, "rollout-lists")
+	perNode(rollout.statusBytes, "rollout-status-B")
+
+	var calm, busy latencies
+	steady := measure(b, func() {
+		defer calm.sample(b)()
+		for end := time.Now().Add(*fleetSteady); time.Now().Before(end); time.Sleep(5 * time.Second) {
+			publish(snapshot.Mounted)
+		}
+	})
+	perNode(steady.nodeWrites+steady.events, "steady-writes")
+	perNode(steady.lists, "steady-lists")
+	perNode(steady.openWatches, "watches")
+
+	var peak int64
+	outage := measure(b, func() {
+		defer busy.sample(b)()
+		defer trackPeakRate(b, agents, &peak)()
+		publish(snapshot.Unresponsive)
+		awaitFleet(b, fs, fleet.Outage, 0)
+		publish(snapshot.ServerUnreachable)
+		time.Sleep(time.Second)
+		publish(snapshot.Recovering)
+		time.Sleep(time.Second)
+		publish(snapshot.Mounted)
+		awaitFleet(b, fs, snapshot.Mounted, size)
+	})
+	perNode(outage.nodeWrites, "outage-writes")
+	perNode(outage.statusBytes, "outage-status-B")
+	b.ReportMetric(outage.events, "outage-events")
+	b.ReportMetric(outage.rejected, "outage-429s")
+	b.ReportMetric(float64(peak), "outage-peak-writes/s")
+	b.ReportMetric(calm.quantile(0.5), "calm-get-p50-ms")
+	b.ReportMetric(calm.quantile(0.99), "calm-get-p99-ms")
+	b.ReportMetric(busy.quantile(0.5), "outage-get-p50-ms")
+	b.ReportMetric(busy.quantile(0.99), "outage-get-p99-ms")
+	b.ReportMetric(peakMiB(b, controller.Process.Pid), "controller-MiB")
+
+	var ours, stock latencies
+	for range 5 {
+		ours.time(func() { check(b, exec.Command(filepath.Join(bin, "kubectl-lustre")).Run()) })
+		stock.time(func() { check(b, control.Command("kubectl", "get", "nodes", "--show-labels").Run()) })
+	}
+	b.ReportMetric(ours.quantile(0.5), "fleet-p50-ms")
+	b.ReportMetric(ours.quantile(1), "fleet-max-ms")
+	b.ReportMetric(stock.quantile(0.5), "kubectl-get-nodes-p50-ms")
+	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkMountedToLabel times a snapshot's way to a watcher of the Node, beside a bare patch of one label.
+func BenchmarkMountedToLabel(b *testing.B) {
+	var ours, bare latencies
+	for i := 0; b.Loop(); i++ {
+		node := create(b, newNode(fmt.Sprint("timed-", i, "-", time.Now().Unix())))
+		agent := startAgent(b, node.Name, stateOf(snapshot.Mounting))
+		awaitReason(b, node, snapshot.Mounting)
+		watcher, err := admin.Watch(b.Context(), &corev1.NodeList{}, client.MatchingFields{"metadata.name": node.Name})
+		check(b, err)
+		awaitLabel(b, watcher, "pool", "gpu")
+		ours.time(func() {
+			agent.publish(stateOf(snapshot.Mounted))
+			awaitLabel(b, watcher, v1.LabelReady, "true")
+		})
+		agent.stop()
+		bare.time(func() {
+			patchStatus(b, node, `{"metadata":{"labels":{"pool":"cpu"}}}`)
+			awaitLabel(b, watcher, "pool", "cpu")
+		})
+		watcher.Stop()
+	}
+	b.ReportMetric(ours.quantile(0.5), "p50-ms")
+	b.ReportMetric(ours.quantile(1), "max-ms")
+	b.ReportMetric(bare.quantile(0.5), "bare-patch-p50-ms")
+	b.ReportMetric(0, "ns/op")
+}
+
+func awaitLabel(b *testing.B, watcher watch.Interface, key, value string) {
+	for event := range watcher.ResultChan() {
+		if node, ok := event.Object.(*corev1.Node); ok && node.Labels[key] == value {
+			return
+		}
+	}
+	b.Fatalf("the watch ended before %s=%s", key, value)
+}
+
+func awaitFleet(b *testing.B, fs *v1.LustreFileSystem, reason snapshot.Reason, ready int) {
+	for deadline := time.Now().Add(15 * time.Minute); time.Now().Before(deadline); time.Sleep(time.Second) {
+		check(b, admin.Get(b.Context(), client.ObjectKeyFromObject(fs), fs))
+		if c := meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady); c != nil && c.Reason == string(reason) && int(fs.Status.NodesReady) == ready {
+			return
+		}
+	}
+	b.Fatalf("status %+v; want %s with %d ready", fs.Status, reason, ready)
+}
+
+func buildPrograms(b *testing.B) (dir string) {
+	root, err := cluster.RepositoryRoot()
+	check(b, err)
+	dir = b.TempDir()
+	build := exec.Command("go", "build", "-o", dir+"/", "./agent/cmd/lustre-agent-controller", "./agent/cmd/kubectl-lustre")
+	build.Dir, build.Stderr = root, os.Stderr
+	check(b, build.Run())
+	return dir
+}
+
+// createNodes makes Nodes as heavy as a cloud's, with 30 labels and the kubelet's limit of 50 images, each with an agent's pod.
+func createNodes(b *testing.B, count int) (names []string) {
+	var group errgroup.Group
+	group.SetLimit(4)
+	for i := range count {
+		node := newNode(fmt.Sprintf("ip-10-0-%d-%d.eu-west-1.compute.internal", i/250, i%250))
+		for j := range 30 {
+			node.Labels[fmt.Sprint("karpenter.example/instance-property-", j)] = fmt.Sprint("value-", i%7)
+		}
+		for j := range 50 {
+			image := fmt.Sprint("registry.example/team/image-", j)
+			node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{image + ":v1", image + "@sha256:" + strings.Repeat("0", 64)}})
+		}
+		names = append(names, node.Name)
+		group.Go(func() error {
+			pod := newAgentPod(node.Name)
+			if err := admin.Create(b.Context(), node); err != nil {
+				return err
+			}
+			if err := admin.Create(b.Context(), pod); err != nil {
+				return err
+			}
+			return admin.Status().Patch(b.Context(), pod, client.RawPatch(types.MergePatchType, []byte(podIsReady)))
+		})
+	}
+	check(b, group.Wait())
+	return names
+}
+
+func peakMiB(b *testing.B, pid int) float64 {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	check(b, err)
+	words := strings.Fields(string(status))
+	kib, err := strconv.ParseFloat(words[slices.Index(words, "VmHWM:")+1], 64)
+	check(b, err)
+	return kib / 1024
+}
