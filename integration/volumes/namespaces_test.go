@@ -120,9 +120,9 @@ func removalWaitsForPods(r rig) {
 	r.must(r.read(fs))
 
 	r.delete(pod)
-	// Kubernetes keeps a claim until even the pods that have ended are deleted.
-	r.delete(done)
 	r.awaitGone(fs)
+	r.awaitEvent(used.Name, "waits for the pods done")
+	r.delete(done)
 	r.awaitGone(used)
 	r.awaitNoVolumes("leaving")
 }
@@ -132,8 +132,10 @@ func aChangeWaitsForPods(r rig) {
 	r.create(namespace("changing"), fs)
 	old, _ := r.awaitBound("changing", "changing-rwx")
 	pod := r.runPod("changing", "starting", old.Name, corev1.PodPending)
+	done := r.runPod("changing", "done", old.Name, corev1.PodSucceeded)
 	r.edit(fs, func() { fs.Spec.Scheduling = v1.SchedulingNone })
-	r.awaitEvent(old.Name, "waits for the pods starting")
+	r.awaitEvent(old.Name, "waits for the pods done, starting")
+	r.delete(done)
 	r.wantUntouched(old)
 
 	// Nodes now refuse the old volume, so its waiting pod is no reason to let more pods choose it.

@@ -82,7 +82,10 @@ type fate int
 
 const (
 	keep fate = iota
-	// removeWhenIdle is for a volume that nodes still serve. Most of a volume cannot be edited, so this is also how one is changed.
+	// replaceWhenFree is how a volume is changed, since most of one cannot be edited. It serves on until its claim can go at once:
+	// a deleted claim that a finished pod holds would stop every new pod.
+	replaceWhenFree
+	// removeWhenIdle is for a volume that nodes still serve.
 	removeWhenIdle
 	// removeWhenNoneStarted is for one that nodes now refuse: a pod that has not started on it never will.
 	removeWhenNoneStarted
@@ -105,10 +108,12 @@ func (g grants) judge(pv *corev1.PersistentVolume) fate {
 		return removeNow
 	case wanted != nil && pv.DeletionTimestamp == nil && isSame(pv, wanted):
 		return keep
-	case g.fs != nil && slices.ContainsFunc(g.fs.Claims(v.Namespace), v.IsCoveredBy):
-		return removeWhenIdle
+	case g.fs == nil || !slices.ContainsFunc(g.fs.Claims(v.Namespace), v.IsCoveredBy):
+		return removeWhenNoneStarted
+	case wanted != nil:
+		return replaceWhenFree
 	}
-	return removeWhenNoneStarted
+	return removeWhenIdle
 }
 
 func isSame(pv, wanted *corev1.PersistentVolume) bool {

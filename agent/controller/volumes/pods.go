@@ -33,7 +33,7 @@ func (index *podIndex) using(ctx context.Context, claim *corev1.PersistentVolume
 		if err := index.live.List(ctx, &page, client.InNamespace(claim.Namespace), client.Limit(podsAtOnce), client.Continue(next)); err != nil {
 			return nil, fmt.Errorf("list the pods of %s: %w", claim.Namespace, err)
 		}
-		pods, next = append(pods, slices.DeleteFunc(page.Items, func(pod corev1.Pod) bool { return !isUsing(&pod) })...), page.Continue
+		pods, next = append(pods, slices.DeleteFunc(page.Items, func(pod corev1.Pod) bool { return !isScheduled(&pod) })...), page.Continue
 	}
 	index.byNamespace[claim.Namespace] = pods
 	var names []string
@@ -52,13 +52,18 @@ func namesClaim(pod *corev1.Pod, claim string) bool {
 	})
 }
 
+func isScheduled(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
+
 // isUsing reports whether a pod has its volumes or is about to get them.
 func isUsing(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	return isScheduled(pod) && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
 func hasStarted(pod *corev1.Pod) bool {
-	return pod.Status.Phase != corev1.PodPending || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
+	if pod.Status.Phase != corev1.PodPending {
+		return isUsing(pod)
+	}
+	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 		func(container corev1.ContainerStatus) bool { return container.ContainerID != "" })
 }
 

@@ -19,15 +19,28 @@ func (r *reconciler) retire(ctx context.Context, fs *v1.LustreFileSystem, pv *co
 	if claim == nil {
 		return true, client.IgnoreNotFound(r.Delete(ctx, pv, client.Preconditions{UID: &pv.UID}))
 	}
-	holds := isUsing
-	if f == removeWhenNoneStarted && claim.DeletionTimestamp == nil {
-		holds = hasStarted
+	if claim.DeletionTimestamp != nil {
+		// Kubernetes keeps a claim for finished pods too. They need no mount, so they do not hold up the resource.
+		free, err := r.reportUsers(ctx, fs, claim, pods, isScheduled)
+		if err != nil || free {
+			return false, err
+		}
+		running, err := pods.using(ctx, claim, isUsing)
+		return err == nil && len(running) == 0, err
 	}
-	idle, err := r.reportUsers(ctx, fs, claim, pods, holds)
-	if err != nil || claim.DeletionTimestamp != nil || !idle && f != removeNow {
-		return false, err
+	if holds, waits := holdersOf[f]; waits {
+		if free, err := r.reportUsers(ctx, fs, claim, pods, holds); !free {
+			return false, err
+		}
 	}
 	return false, client.IgnoreNotFound(r.Delete(ctx, claim, client.Preconditions{UID: &claim.UID}))
+}
+
+// holdersOf says which pods put off the deletion of a claim.
+var holdersOf = map[fate]func(*corev1.Pod) bool{
+	replaceWhenFree:       isScheduled,
+	removeWhenIdle:        isUsing,
+	removeWhenNoneStarted: hasStarted,
 }
 
 // isIdle reports whether no pod uses a volume that somebody else made on the file system.
