@@ -18,6 +18,8 @@ type GuestOptions struct {
 	Name string
 	// Kernel is a release of Debian's cloud kernel; by default [DefaultKernel].
 	Kernel string
+	// KernelImage, if set, is a file to boot in place of that release's own vmlinuz.
+	KernelImage string
 	// CommandLine is added to the kernel's.
 	CommandLine string
 	// MemoryMiB is 1024 by default. The host spends only what the guest touches.
