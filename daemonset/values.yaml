@@ -80,6 +80,18 @@ fsx:
   # The directory on each node under which the file systems of claims are mounted.
   mountRoot: /mnt/lustre-volumes
 
+admission:
+  # Who issues the webhooks' certificate: self, openshift for the service CA, or cert-manager.
+  issuer: self
+  # Keep an image's /etc/group from adding groups to a pod: always, never, or auto for when every node's runtime can.
+  strictGroups: auto
+  # On OpenShift, the namespaces whose service accounts may use the SCC lustre-agent-site-uid. They must exist.
+  siteUIDNamespaces: []
+
+cray:
+  # The namespaces whose lus.cray.hpe.com file systems are mounted. Whoever can write those can mount on every node.
+  namespaces: []
+
 nodePolicy:
   # Confine each agent to its own Node, and agents and controller to our labels, annotations, conditions and taint.
   enabled: true

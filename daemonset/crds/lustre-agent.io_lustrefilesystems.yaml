@@ -133,6 +133,10 @@ spec:
                 - message: write NIDs like 10.0.0.1@tcp:10.0.0.2@tcp; after '@' comes
                     an LNet network such as tcp or o2ib, not an interface
                   rule: self.matches(r'^\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?([,:]\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?)*$')
+                - message: an IPv4 address has four numbers from 0 to 255, with no
+                    leading zeros
+                  rule: '!self.matches(r''^([^/]*[,:])?\s*(\d+\.){0,3}(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4,}|0\d+)(\.\d+){0,3}\s*@\s*(tcp|o2ib)'')
+                    || self.matches(r''^[^/]*(::|(:[[:xdigit:]]+){7})'')'
               mountOptions:
                 description: MountOptions has one option in each item, such as flock
                   or noatime.
@@ -309,6 +313,10 @@ spec:
                 - message: the subdirectory may not hold '..'; give the path from
                     the file system's root
                   rule: '!self.matches(r''/\.\.(/|\s*$)'')'
+                - message: an IPv4 address has four numbers from 0 to 255, with no
+                    leading zeros
+                  rule: '!self.matches(r''^([^/]*[,:])?\s*(\d+\.){0,3}(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4,}|0\d+)(\.\d+){0,3}\s*@\s*(tcp|o2ib)'')
+                    || self.matches(r''^[^/]*(::|(:[[:xdigit:]]+){7})'')'
               subdirectory:
                 description: Subdirectory is mounted in place of the file system's
                   root. Immutable.

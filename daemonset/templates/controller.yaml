@@ -49,6 +49,14 @@ spec:
             - {{ printf "--fsx-cluster-id=%s" .Values.fsx.clusterId | quote }}
             - {{ printf "--fsx-mount-root=%s" .Values.fsx.mountRoot | quote }}
             {{- end }}
+            - --admission-listen=:9443
+            - --admission-strict-groups={{ .Values.admission.strictGroups }}
+            {{- if ne .Values.admission.issuer "self" }}
+            - --admission-certificate-secret=lustre-agent-webhook-tls
+            {{- end }}
+            {{- with .Values.cray.namespaces }}
+            - --cray-namespaces={{ join "," . }}
+            {{- end }}
             {{- range .Values.controller.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -57,6 +65,11 @@ spec:
           ports:
             - {name: health, containerPort: 9989}
             - {name: metrics, containerPort: 9990}
+            - {name: webhook, containerPort: 9443}
+          # Admission fails closed, so keep answering until the Service has dropped this pod.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 5

@@ -58,6 +58,7 @@ type FileSystemSpec struct {
 	// Host names are allowed, and no network means tcp. At most 32 NIDs.
 	// +kubebuilder:validation:MaxLength=8480
 	// +kubebuilder:validation:XValidation:rule="self.matches(r'^\\s*[\\w.:-]*\\w\\.?\\s*(@\\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\\d*\\s*)?([,:]\\s*[\\w.:-]*\\w\\.?\\s*(@\\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\\d*\\s*)?)*$')",message="write NIDs like 10.0.0.1@tcp:10.0.0.2@tcp; after '@' comes an LNet network such as tcp or o2ib, not an interface"
+	// +kubebuilder:validation:XValidation:rule="!self.matches(r'^([^/]*[,:])?\\s*(\\d+\\.){0,3}(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4,}|0\\d+)(\\.\\d+){0,3}\\s*@\\s*(tcp|o2ib)') || self.matches(r'^[^/]*(::|(:[[:xdigit:]]+){7})')",message="an IPv4 address has four numbers from 0 to 255, with no leading zeros"
 	MGSNids string `json:"mgsNids,omitempty"`
 	// Subdirectory is mounted in place of the file system's root. Immutable.
 	// +kubebuilder:validation:MaxLength=1024
@@ -68,6 +69,7 @@ type FileSystemSpec struct {
 	// +kubebuilder:validation:MaxLength=9600
 	// +kubebuilder:validation:XValidation:rule="self.matches(r'^\\s*[\\w.:-]*\\w\\.?\\s*(@\\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\\d*\\s*)?([,:]\\s*[\\w.:-]*\\w\\.?\\s*(@\\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\\d*\\s*)?)*:/\\s*/*[\\w-]{1,8}(/[^,\\x22\\x5c<>[:cntrl:]]*)?\\s*$')",message="write it like 10.0.0.1@tcp:/testfs: NIDs on an LNet network such as tcp or o2ib, then ':/' and a name of 8 characters at most"
 	// +kubebuilder:validation:XValidation:rule="!self.matches(r'/\\.\\.(/|\\s*$)')",message="the subdirectory may not hold '..'; give the path from the file system's root"
+	// +kubebuilder:validation:XValidation:rule="!self.matches(r'^([^/]*[,:])?\\s*(\\d+\\.){0,3}(25[6-9]|2[6-9]\\d|[3-9]\\d\\d|\\d{4,}|0\\d+)(\\.\\d+){0,3}\\s*@\\s*(tcp|o2ib)') || self.matches(r'^[^/]*(::|(:[[:xdigit:]]+){7})')",message="an IPv4 address has four numbers from 0 to 255, with no leading zeros"
 	Source string `json:"source,omitempty"`
 	// FSx names an Amazon FSx for Lustre file system, in place of name and mgsNids.
 	FSx *FSxSource `json:"fsx,omitempty"`

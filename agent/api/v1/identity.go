@@ -10,7 +10,7 @@ import (
 
 // The names that kincl/lustre-on-openshift uses for the same things.
 const (
-	// LegacyLabelInject opts a namespace in, whatever its value.
+	// LegacyLabelInject opts a namespace in with any value but "ignore", which OPA's own examples use to opt out.
 	LegacyLabelInject = "openpolicyagent.org/webhook"
 	// LegacyLabelMount asks for the namespace's only file system at /lustre, whatever its value.
 	LegacyLabelMount    = "needs-lustre"
@@ -20,7 +20,8 @@ const (
 
 const maxGroups = 1024
 
-// PodIdentity is who the pods of a namespace are on Lustre. What the namespace does not set is nil.
+// PodIdentity is who the pods of a namespace are on Lustre. What the namespace does not set is nil,
+// except that GID defaults to UID: a container with no group named runs in root's.
 //
 // +kubebuilder:object:generate=false
 type PodIdentity struct {
@@ -37,8 +38,8 @@ func OptedIn(namespace string, labels map[string]string) bool {
 	if value, ok := labels[LabelInject]; ok {
 		return value == "true"
 	}
-	_, legacy := labels[LegacyLabelInject]
-	return legacy
+	value, ok := labels[LegacyLabelInject]
+	return ok && value != "ignore"
 }
 
 // IsSystemNamespace reports whether a name is one that Kubernetes or OpenShift keeps for itself.
@@ -55,6 +56,9 @@ func ParseIdentity(annotations map[string]string) (PodIdentity, error) {
 	}
 	if identity.GID, err = annotatedID(annotations, AnnotationGID, LegacyAnnotationGID); err != nil {
 		return PodIdentity{}, err
+	}
+	if identity.GID == nil {
+		identity.GID = identity.UID
 	}
 	groups := strings.Fields(strings.ReplaceAll(annotations[AnnotationGroups], ",", " "))
 	if len(groups) > maxGroups {
