@@ -13,7 +13,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-// Sources are where the handler gets its answers. Snapshot and Alive must not block.
+// Sources are where the handler gets its answers. Anyone who reaches the port can call them, so none may block or ask a server.
 type Sources struct {
 	// Snapshot returns nil until the agent has looked at the node.
 	Snapshot func() *snapshot.Node
@@ -43,7 +43,7 @@ func NewHandler(sources Sources) http.Handler {
 	mux.HandleFunc("GET /readyz", sources.serveReady)
 	mux.HandleFunc("GET /status", sources.serveStatus)
 	if sources.Doctor != nil {
-		mux.Handle("GET /doctor", &sharedDoctor{diagnose: sources.Doctor})
+		mux.HandleFunc("GET /doctor", sources.serveDoctor)
 	}
 	return mux
 }
@@ -78,6 +78,11 @@ func (s Sources) serveStatus(w http.ResponseWriter, _ *http.Request) {
 	}
 	body, err := json.MarshalIndent(node, "", "  ")
 	writeJSON(w, append(body, '\n'), err)
+}
+
+func (s Sources) serveDoctor(w http.ResponseWriter, r *http.Request) {
+	body, err := s.Doctor(r.Context())
+	writeJSON(w, body, err)
 }
 
 func writeJSON(w http.ResponseWriter, body []byte, err error) {

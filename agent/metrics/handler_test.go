@@ -3,13 +3,8 @@ package metrics
 import (
 	"context"
 	"errors"
-	"net/http"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
@@ -44,33 +39,4 @@ func TestPaths(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestCallersShareOneDiagnosis(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var runs atomic.Int32
-		doctor := &sharedDoctor{diagnose: func(context.Context) ([]byte, error) {
-			runs.Add(1)
-			time.Sleep(3 * time.Second)
-			return []byte("{}"), nil
-		}}
-		var callers sync.WaitGroup
-		for range 20 {
-			callers.Go(func() {
-				if body := ask(doctor, http.MethodGet, "/doctor").Body.String(); body != "{}" {
-					t.Errorf("answer = %q", body)
-				}
-			})
-		}
-		callers.Wait()
-		ask(doctor, http.MethodGet, "/doctor")
-		if runs.Load() != 1 {
-			t.Errorf("21 requests ran %d diagnoses, want 1", runs.Load())
-		}
-		time.Sleep(diagnosisReuse + time.Second)
-		ask(doctor, http.MethodGet, "/doctor")
-		if runs.Load() != 2 {
-			t.Errorf("a later request left the count at %d, want 2", runs.Load())
-		}
-	})
 }

@@ -102,7 +102,7 @@ func (s *Server) serve(ctx context.Context, handler http.Handler, listening func
 	server := &http.Server{
 		Handler:        handler,
 		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   diagnosisDeadline + 10*time.Second,
+		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    2 * time.Minute,
 		MaxHeaderBytes: 16 << 10,
 		// A port scanner's failed handshakes are not worth a warning.
