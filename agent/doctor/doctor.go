@@ -1,0 +1,171 @@
+// Package doctor explains a node's snapshot: as a short status, or as the chain from the configuration to each probe.
+// It makes no system call, so it also serves a laptop that has fetched a snapshot.
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// Result is how one link stands.
+type Result string
+
+// The values of [Result].
+const (
+	OK      Result = "ok"
+	Warning Result = "warning"
+	Broken  Result = "broken"
+	// Skipped links come after a broken one, so nothing is known of them.
+	Skipped Result = "skipped"
+)
+
+// Link is one link of the chain.
+type Link struct {
+	// FileSystem is empty for the links that the whole node shares.
+	FileSystem string          `json:"fileSystem,omitempty"`
+	Name       string          `json:"name"`
+	Result     Result          `json:"result"`
+	Reason     snapshot.Reason `json:"reason,omitempty"`
+	Evidence   string          `json:"evidence,omitempty"`
+	Fix        string          `json:"fix,omitempty"`
+}
+
+// Report is the whole chain.
+type Report struct {
+	Node      string `json:"node"`
+	Simulated bool   `json:"simulated"`
+	Links     []Link `json:"links"`
+	// FirstBroken is nil if every link holds.
+	FirstBroken *Link `json:"firstBroken"`
+}
+
+// Examine walks the chain.
+func Examine(node *snapshot.Node) Report {
+	report := Report{Node: node.Name, Simulated: node.Simulated}
+	add := func(links ...Link) { report.Links = append(report.Links, links...) }
+	switch {
+	case node.Mounts.Reason == snapshot.WaitingForConfig:
+		add(judged("configuration", node.Mounts)...)
+	case len(node.Problems) == 0:
+		add(Link{Name: "configuration", Result: OK, Evidence: count(len(node.FileSystems), "file system")})
+	}
+	for _, problem := range node.Problems {
+		add(Link{Name: "configuration", Result: Warning, Evidence: problem})
+	}
+	add(judged("modules", node.Modules.Verdict)...)
+	for _, note := range moduleNotes(node.Modules) {
+		add(Link{Name: "modules", Result: Warning, Reason: note.Reason, Evidence: note.Message})
+	}
+	if node.LNet.Reason == snapshot.ModulesNotReady {
+		add(Link{Name: "lnet", Result: Skipped})
+	} else {
+		add(judged("lnet", node.LNet.Verdict)...)
+	}
+	for _, fs := range slices.Concat(node.FileSystems, node.Foreign) {
+		for _, link := range chain(fs) {
+			link.FileSystem = fs.Name
+			add(link)
+		}
+	}
+	for _, note := range nodeNotes(node) {
+		add(Link{Name: "node", Result: Warning, Reason: note.Reason, Evidence: note.Message})
+	}
+	if at := slices.IndexFunc(report.Links, func(link Link) bool { return link.Result == Broken }); at >= 0 {
+		report.FirstBroken = &report.Links[at]
+	}
+	return report
+}
+
+func judged(name string, verdict snapshot.Verdict) []Link {
+	link := Link{Name: name, Result: Broken, Reason: verdict.Reason, Evidence: verdict.Message, Fix: verdict.Next}
+	if verdict.Ready {
+		link.Result = OK
+	}
+	return append([]Link{link}, warnings(name, verdict)...)
+}
+
+func warnings(name string, verdict snapshot.Verdict) (links []Link) {
+	for _, impairment := range verdict.Degraded {
+		links = append(links, Link{Name: name, Result: Warning, Reason: impairment.Reason, Evidence: impairment.Message})
+	}
+	return links
+}
+
+// chain returns a file system's links. The agent tries them in this order, so those before the broken one have held.
+func chain(fs snapshot.FileSystem) []Link {
+	if resting(fs) {
+		return []Link{{Name: "mount", Result: Warning, Reason: fs.Reason, Evidence: fs.Message, Fix: fs.Next}}
+	}
+	var all, answering []string
+	for _, server := range fs.Servers {
+		if all = append(all, server.NID); server.Answers {
+			answering = append(answering, server.NID)
+		}
+	}
+	links := []Link{
+		{Name: "directory", Evidence: cmp.Or(fs.Path, fs.MountRoot)},
+		{Name: "name", Evidence: fs.Source},
+		{Name: "route", Evidence: brief(all)},
+		{Name: "port", Evidence: "not refused or dropped"},
+		{Name: "ping", Evidence: "answered by " + cmp.Or(brief(answering), "a server")},
+		{Name: "mount", Evidence: strings.Join(fs.Options, ",")},
+		{Name: "targets", Evidence: fs.Message},
+		{Name: "probe", Evidence: fmt.Sprintf("a lookup took %.1f ms", fs.Counters.LastProbeSeconds*1000)},
+	}
+	broken := slices.IndexFunc(links, func(link Link) bool { return !fs.Ready && link.Name == brokenLink(fs) })
+	for i := range links {
+		switch link := &links[i]; {
+		case broken < 0 || i < broken:
+			link.Result = OK
+		case i == broken:
+			link.Result, link.Reason, link.Evidence, link.Fix = Broken, fs.Reason, fs.Message, fs.Next
+		default:
+			link.Result, link.Evidence = Skipped, ""
+		}
+	}
+	return append(links, warnings("health", fs.Verdict)...)
+}
+
+// resting reports whether a file system is unmounted, or about to be, on purpose.
+func resting(fs snapshot.FileSystem) bool {
+	return fs.Reason == snapshot.Idle || fs.Reason == snapshot.Maintenance || fs.Reason == snapshot.Removing
+}
+
+var linkOfReason = map[snapshot.Reason]string{
+	snapshot.InvalidConfig: "directory", snapshot.MountPointBusy: "directory",
+	snapshot.WaitingForSource: "name", snapshot.NameNotResolved: "name",
+	snapshot.LNetNotReady: "route", snapshot.ConnectionRefused: "port", snapshot.ServerUnreachable: "ping",
+	snapshot.TargetsUnavailable: "targets", snapshot.Recovering: "targets", snapshot.Unresponsive: "probe",
+}
+
+func brokenLink(fs snapshot.FileSystem) string {
+	closed := slices.ContainsFunc(fs.Servers, func(s snapshot.Server) bool { return s.Port != "" }) &&
+		!slices.ContainsFunc(fs.Servers, func(s snapshot.Server) bool { return s.Port == "open" })
+	switch {
+	case fs.Reason == snapshot.ServerUnreachable && closed:
+		return "port"
+	case fs.Reason == snapshot.Mounting && !fs.Mounted && len(fs.Servers) == 0:
+		return "route"
+	case !fs.Mounted && linkOfReason[fs.Reason] == "targets":
+		return "mount"
+	}
+	return cmp.Or(linkOfReason[fs.Reason], "mount")
+}
+
+func brief(names []string) string {
+	if len(names) > 3 {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:3], ", "), len(names)-3)
+	}
+	return strings.Join(names, ", ")
+}
+
+func count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}

@@ -1,0 +1,100 @@
+// Package health turns observations into verdicts. It is pure: time is an argument.
+package health
+
+import (
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/lnet"
+)
+
+const (
+	// PingTimeout is far above a loaded network's round trip, and allows for several lost packets.
+	PingTimeout = 2 * time.Second
+	// Overdue is how long a probe may go unanswered before the server is looked at more closely.
+	Overdue = time.Second
+	// silenceLimit is how long a server must stay silent, while being asked, to be lost.
+	silenceLimit = 4 * time.Second
+	// returnWindow is how long after a server's return its targets may take to connect and still be called recovering.
+	returnWindow = 90 * time.Second
+)
+
+// Server is what is known of one server's liveness. The zero value is a server that has not been asked.
+type Server struct {
+	// Heard is the last time that it answered a probe or sent data.
+	Heard time.Time
+	// Asked is when the oldest probe that is still unanswered was sent.
+	Asked   time.Time
+	Misses  int
+	Stalled bool
+
+	Lost bool
+	Port lnet.PortState
+	// Returned is when it last stopped being lost.
+	Returned time.Time
+}
+
+// Ask notes that a probe was sent.
+func (s Server) Ask(now time.Time) Server {
+	if s.Asked.IsZero() {
+		s.Asked = now
+	}
+	return s
+}
+
+// Answer notes that a probe was answered. Nothing else ends a loss: data alone does not show that the server can hear us.
+func (s Server) Answer(now time.Time) Server {
+	if s.Lost {
+		s.Returned = now
+	}
+	return Server{Heard: now, Returned: s.Returned}
+}
+
+// Miss notes an unanswered ping, and what a TCP connection met if one was tried.
+func (s Server) Miss(port lnet.PortState) Server {
+	s.Misses++
+	if port != lnet.PortUntried {
+		s.Port = port
+	}
+	// A ping and a connection that both fail are two witnesses.
+	s.Lost = s.Lost || port != lnet.PortUntried && port != lnet.PortOpen
+	return s
+}
+
+// Observe takes in the state of LNet's sockets. Data from the server excuses pings that were stuck behind heavy I/O.
+func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
+	s.Stalled = connection.Stalled
+	heard := now.Add(-connection.Quiet)
+	if connection.Quiet < 0 || s.Lost || !heard.After(s.Heard) {
+		return s
+	}
+	s.Heard = heard
+	if !s.Asked.IsZero() && heard.After(s.Asked) {
+		s.Asked = heard
+		if connection.Quiet < PingTimeout {
+			s.Misses = 0
+		}
+	}
+	return s
+}
+
+// Judge declares the server lost once it has been silent for long enough and two separate signs agree.
+func (s Server) Judge(now time.Time, lookupOverdue bool) Server {
+	signs := s.Misses
+	for _, sign := range []bool{s.Stalled, lookupOverdue} {
+		if sign {
+			signs++
+		}
+	}
+	s.Lost = s.Lost || !s.Asked.IsZero() && now.Sub(s.Asked) >= silenceLimit && signs >= 2
+	return s
+}
+
+// Suspect reports whether the server may be gone and deserves the next probe.
+func (s Server) Suspect(now time.Time) bool {
+	return !s.Lost && (s.Stalled || s.Misses > 0 || !s.Asked.IsZero() && now.Sub(s.Asked) >= Overdue)
+}
+
+// JustReturned reports whether the server is back from a loss that its targets may not have got over yet.
+func (s Server) JustReturned(now time.Time) bool {
+	return !s.Lost && !s.Returned.IsZero() && now.Sub(s.Returned) < returnWindow
+}

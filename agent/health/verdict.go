@@ -1,0 +1,75 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// Fault makes a verdict that is not ready.
+func Fault(reason snapshot.Reason, message, next string) snapshot.Verdict {
+	return snapshot.Verdict{Reason: reason, Message: message, Next: next}
+}
+
+// List joins names for a message, and counts those past the first few.
+func List(names []string) string {
+	const shown = 5
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Tasks names processes and pods for a message.
+func Tasks(tasks []snapshot.Task) string {
+	var names []string
+	for _, task := range tasks {
+		name := task.Command
+		if task.PID != 0 {
+			name += fmt.Sprintf(" (pid %d)", task.PID)
+		}
+		switch pod := cmp.Or(task.Pod, task.PodUID); {
+		case name == "":
+			name = "pod " + pod
+		case pod != "":
+			name += " in pod " + pod
+		}
+		names = append(names, name)
+	}
+	return List(names)
+}
+
+// Overall sums up the required file systems. Its reason is that of the first one with a fault.
+func Overall(fileSystems []snapshot.FileSystem) snapshot.Verdict {
+	var working, faults []string
+	var verdict snapshot.Verdict
+	var degraded []snapshot.Impairment
+	for _, fs := range fileSystems {
+		switch {
+		case !fs.Required:
+		case fs.Ready:
+			working = append(working, fs.Name)
+			for _, impairment := range fs.Degraded {
+				degraded = append(degraded, snapshot.Impairment{Reason: impairment.Reason, Message: fs.Name + ": " + impairment.Message})
+			}
+		default:
+			if len(faults) == 0 || verdict.Reason == snapshot.Mounting && fs.Reason != snapshot.Mounting {
+				verdict = Fault(fs.Reason, fs.Name+": "+fs.Message, fs.Next)
+			}
+			faults = append(faults, fs.Name)
+		}
+	}
+	switch {
+	case len(faults) > 1:
+		verdict.Message += "; not ready: " + List(faults)
+	case len(faults) == 1:
+	case len(working) == 0:
+		verdict = snapshot.Verdict{Ready: true, Reason: snapshot.NoFileSystems, Message: "no file system is required on this node"}
+	default:
+		verdict = snapshot.Verdict{Ready: true, Reason: snapshot.Mounted, Message: List(working)}
+	}
+	verdict.Degraded = degraded
+	return verdict
+}

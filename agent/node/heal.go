@@ -1,0 +1,40 @@
+package node
+
+import (
+	"context"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// maxPrompts bounds the reconnects that the agent asks for after one outage.
+// Each names a server, so going on would keep Lustre from trying that server's failover partner.
+const maxPrompts = 5
+
+// promptReconnect has disconnected targets try a server that has just come back, without waiting for Lustre's timer.
+func (l *loop) promptReconnect(m *attachment) {
+	w := m.watch
+	var targets []lustre.Import
+	returned := false
+	for _, imp := range w.client.Imports {
+		if s := l.servers[imp.Server]; s != nil && s.JustReturned(l.now) {
+			if returned = true; imp.State == lustre.Disconnected && imp.Kind != snapshot.MGS {
+				targets = append(targets, imp)
+			}
+		}
+	}
+	if !returned {
+		w.prompts = 0
+	}
+	if len(targets) == 0 || w.prompts == maxPrompts || m.foreign || l.readOnly || !l.mayStart(&w.reconnect) {
+		return
+	}
+	w.prompts++
+	handle := m.handle()
+	l.startRoutine(&w.reconnect, callTimeout, func(ctx context.Context) func() {
+		err := l.host.Clients.Reconnect(ctx, handle, targets)
+		l.log.Info("prompted a reconnect", "stage", m.name, "targets", len(targets), "error", err)
+		return func() { w.reconnect.next, w.read.next = l.after(time.Second), l.after(100*time.Millisecond) }
+	})
+}

@@ -1,0 +1,222 @@
+package node
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/health"
+	"github.com/lustre-agent/lustre-agent/agent/mount"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+const (
+	// settleLimit is how long a restarted agent may take to check what it found before it reports regardless.
+	settleLimit = 30 * time.Second
+	// statusPeriod is how old the counters in the status file may get. Verdicts are written at once.
+	statusPeriod = 10 * time.Second
+	keptEvents   = 64
+)
+
+// report is what the loop remembers between snapshots.
+type report struct {
+	configProblems []string
+	events         []snapshot.Event
+	sequence       uint64
+	// decided means that every stage and mount has a verdict that is not "wait and see".
+	decided  bool
+	settled  bool
+	settleBy time.Time
+	last     *snapshot.Node
+	// written is what the status file says, in short, and writtenAt since when.
+	written   string
+	writtenAt time.Time
+}
+
+func (l *loop) event(warning bool, reason snapshot.Reason, fileSystem, message string) {
+	r := &l.report
+	r.sequence++
+	// Snapshots share the list, so it is never changed in place.
+	r.events = append(slices.Clone(r.events[max(len(r.events)-keptEvents+1, 0):]),
+		snapshot.Event{Seq: r.sequence, Time: l.now, Warning: warning, Reason: reason, FileSystem: fileSystem, Message: message})
+}
+
+func (l *loop) publish() {
+	o, facts := l.agent.options, l.host.Facts
+	node := &snapshot.Node{
+		Name: o.Name, Time: l.now, BootID: facts.BootID, Kernel: facts.Kernel, AgentVersion: o.Version,
+		Simulated: l.host.Simulated, ObserveOnly: l.readOnly,
+		Modules: l.stack.result.Modules, LNet: l.network.status.LNet,
+		FileSystems: []snapshot.FileSystem{}, Foreign: []snapshot.FileSystem{},
+		Problems: l.problems(), Tunables: orEmpty(l.tuning.report), StuckChildren: l.host.Stuck(),
+		BlockedTasks: l.tasks.waits.Blocked(), Events: orEmpty(l.report.events),
+	}
+	node.LNet.Verdict, node.LNet.Interfaces, node.LNet.Routes = l.lnetVerdict(), orEmpty(node.LNet.Interfaces), orEmpty(node.LNet.Routes)
+	if node.Modules.Reason == "" {
+		node.Modules.Verdict = health.Fault(snapshot.WaitingForModules, "the modules have not been looked at yet", "")
+	}
+	var published publication
+	if l.accepted == nil {
+		node.Mounts = health.Fault(snapshot.WaitingForConfig, "no configuration has been read yet", "check that the API server or the --config file can be read")
+	} else {
+		l.describeMounts(node)
+		published.resources = l.accepted.FileSystems
+	}
+	node.Ready = node.Modules.Ready && node.LNet.Ready && node.Mounts.Ready
+	l.settle(node)
+	l.stamp(node)
+	l.report.last, published.node = node, node
+	l.writeStatus(node)
+	l.agent.publish(published)
+}
+
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
+
+func (l *loop) problems() []string {
+	problems := slices.Clone(l.report.configProblems)
+	for _, err := range []error{l.store.Lasting.Problem(), l.store.Boot.Problem(), l.tableErr} {
+		if err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	return orEmpty(problems)
+}
+
+func (l *loop) describeMounts(node *snapshot.Node) {
+	for _, m := range l.sortedMounts() {
+		switch {
+		case m.foreign:
+			node.Foreign = append(node.Foreign, l.describe(m))
+		case !m.readOnly:
+			node.FileSystems = append(node.FileSystems, l.describe(m))
+		}
+	}
+	for name, cause := range l.accepted.Refused {
+		if node.FileSystem(name) == nil {
+			node.FileSystems = append(node.FileSystems, snapshot.FileSystem{
+				Name: name, Verdict: health.Fault(snapshot.InvalidConfig, cause, "correct the resource; lustre-agent validate checks it"),
+				Options: []string{}, Servers: []snapshot.Server{}, Targets: []snapshot.Target{}, Tunables: []snapshot.Tunable{},
+			})
+		}
+	}
+	slices.SortFunc(node.FileSystems, func(a, b snapshot.FileSystem) int { return strings.Compare(a.Name, b.Name) })
+	node.Mounts = health.Overall(node.FileSystems)
+	if len(node.BlockedTasks) > 0 {
+		node.Mounts = degrade(node.Mounts, snapshot.TasksBlocked, "blocked in Lustre: "+health.Tasks(node.BlockedTasks))
+	}
+	if complaint := l.tuning.complaint(); complaint != "" {
+		node.Mounts = degrade(node.Mounts, snapshot.TunableNotApplied, complaint)
+	}
+}
+
+func (l *loop) describe(m *attachment) snapshot.FileSystem {
+	w := m.watch
+	fs := snapshot.FileSystem{
+		Name: m.name, Verdict: m.verdict, Source: m.record.Source, MountRoot: cmp.Or(m.asked.Root, m.record.Path), Path: m.place.Path,
+		Options: orEmpty(m.entry.Options), Required: m.required(), Removing: m.leaving() && !m.foreign,
+		Mounted: m.presence == plan.Present, Holders: m.holders, Servers: []snapshot.Server{},
+		ServerVersion: w.client.ServerVersion, Targets: orEmpty(w.judgement.Targets), Tunables: orEmpty(w.tuning.report),
+		Capacity: w.space.capacity, IO: w.client.IO, Counters: m.counters,
+	}
+	if fs.Reason == "" {
+		fs.Verdict = pending("not looked at yet")
+	}
+	if fs.Mounted {
+		fs.Path, fs.Adopted = m.record.Path, !m.record.Owned
+	}
+	if m.resource != nil {
+		fs.OnDemand, fs.Maintenance = m.resource.Spec.OnDemand, m.resource.Spec.Maintenance
+		if len(m.asked.Source.Servers) > 0 {
+			fs.Source = m.asked.Source.String()
+		}
+		if fsx, zone := m.resource.Status.FSx, l.accepted.Zone; fsx != nil && fsx.AvailabilityZone != "" && zone != "" && zone != fsx.AvailabilityZone {
+			fs.Message += fmt.Sprintf("; the file system is in %s and this node in %s, which costs latency and transfer fees", fsx.AvailabilityZone, zone)
+		}
+	}
+	switch twin := l.mounts[m.key+readOnlySuffix]; {
+	case fs.Ready && m.entry.ReadOnly:
+		fs.ReadOnlyPath = fs.Path
+	case twin != nil && twin.verdict.Ready:
+		fs.ReadOnlyPath = twin.record.Path
+	case twin != nil && twin.wanted && fs.Ready && twin.verdict.Reason != snapshot.Mounting:
+		fs.Verdict = degrade(fs.Verdict, twin.verdict.Reason, "its read-only mount: "+twin.verdict.Message)
+	}
+	for _, use := range m.uses {
+		fs.Pods = append(fs.Pods, use.Pod)
+	}
+	slices.Sort(fs.Pods)
+	fs.Pods = slices.Compact(fs.Pods)
+	for id := range maps.Keys(l.serversOf(m)) {
+		if s := l.servers[id]; s != nil {
+			fs.Servers = append(fs.Servers, snapshot.Server{NID: id.String(), Answers: !s.Lost && !s.Heard.IsZero(), Port: string(s.Port)})
+		}
+	}
+	slices.SortFunc(fs.Servers, func(a, b snapshot.Server) int { return strings.Compare(a.NID, b.NID) })
+	return fs
+}
+
+// settle holds the report back while an agent that restarted checks what it found. After a boot there is nothing to wait for.
+func (l *loop) settle(node *snapshot.Node) {
+	r, loaded := &l.report, l.stack.result
+	pulling := loaded.Reason == snapshot.WaitingForModules && !l.stack.wanted.CheckOnly && !l.readOnly && !l.tearingDown && l.stack.startFault.Reason == ""
+	r.decided = l.accepted != nil && loaded.Reason != "" && !pulling && !l.drain.active &&
+		(!l.stack.networkUp || l.network.status.Reason != "" && !l.network.stale) &&
+		!slices.ContainsFunc(l.sortedMounts(), func(m *attachment) bool { return m.verdict.Reason == snapshot.Mounting || m.unmounting })
+	if r.last == nil {
+		r.settled = !l.store.Restarted && !slices.ContainsFunc(l.table, mount.Entry.IsLustre)
+	}
+	if r.settleBy.IsZero() && l.accepted != nil {
+		r.settleBy = l.now.Add(settleLimit)
+	}
+	r.settled = r.settled || r.decided || l.accepted != nil && l.due(r.settleBy)
+	node.Settled = r.settled
+}
+
+// stamp dates each verdict from its last change, and logs the changes.
+func (l *loop) stamp(node *snapshot.Node) {
+	last := cmp.Or(l.report.last, &snapshot.Node{})
+	date := func(stage string, verdict *snapshot.Verdict, before snapshot.Verdict) {
+		if verdict.Since = before.Since; verdict.Ready != before.Ready || verdict.Reason != before.Reason {
+			verdict.Since = l.now
+			l.log.Info(string(verdict.Reason), "stage", stage, "ready", verdict.Ready, "message", verdict.Message)
+		}
+	}
+	dateAll := func(now, before []snapshot.FileSystem) {
+		earlier := &snapshot.Node{FileSystems: before}
+		for i := range now {
+			date(now[i].Name, &now[i].Verdict, cmp.Or(earlier.FileSystem(now[i].Name), &snapshot.FileSystem{}).Verdict)
+		}
+	}
+	date("modules", &node.Modules.Verdict, last.Modules.Verdict)
+	date("lnet", &node.LNet.Verdict, last.LNet.Verdict)
+	date("mounts", &node.Mounts, last.Mounts)
+	dateAll(node.FileSystems, last.FileSystems)
+	dateAll(node.Foreign, last.Foreign)
+}
+
+func (l *loop) writeStatus(node *snapshot.Node) {
+	if l.readOnly || l.once {
+		return
+	}
+	gist := fmt.Sprint(node.Settled, node.Modules.Verdict, node.Modules.Pending, node.LNet.Verdict, node.Mounts, node.Problems, l.report.sequence)
+	for _, fs := range slices.Concat(node.FileSystems, node.Foreign) {
+		gist += fmt.Sprint(fs.Name, fs.Verdict, fs.Mounted, fs.Pods, fs.Tunables)
+	}
+	if r := &l.report; gist != r.written || l.now.Sub(r.writtenAt) >= statusPeriod {
+		r.written, r.writtenAt = gist, l.now
+		l.store.Lasting.Retry()
+		l.store.Boot.Retry()
+		if err := l.agent.options.Dirs.WriteStatus(node); err != nil {
+			l.log.Debug("the status file cannot be written", "cause", err)
+		}
+	}
+}

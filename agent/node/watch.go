@@ -1,0 +1,313 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/health"
+	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/agent/state"
+)
+
+const (
+	defaultLostOSTPercent = 5
+	detailPeriod          = 15 * time.Second
+	// evictionMemory is how long an eviction counts as an impairment.
+	evictionMemory = 10 * time.Minute
+	// slowMount is how long a mount may take before the agent looks at what it waits for.
+	slowMount = 2 * time.Second
+)
+
+// watch is the evidence on one mount. A new mount gets a new one, so a late job of the old one cannot reach it.
+type watch struct {
+	source nid.Source
+	found  time.Time
+
+	read       job
+	readErr    error
+	readAt     time.Time
+	detailedAt time.Time
+	client     lustre.Client
+	// troubled says since when each unhealthy import has been seen to be so.
+	troubled  map[string]time.Time
+	evictions map[string]int64
+	evictedAt time.Time
+	evictedBy string
+
+	lookup         job
+	lookupBegun    time.Time
+	lookupFailures int
+	lookupErr      error
+	// provedAt is when the last probe that passed was sent, and faultAt when a fault was last seen.
+	provedAt, faultAt time.Time
+
+	reconnect job
+	prompts   int
+	space     space
+	tuning    tuning
+
+	judgement health.Judgement
+	// standing is the last verdict that was not "wait and see".
+	standing snapshot.Verdict
+}
+
+func (w *watch) jobs() []*job {
+	return []*job{&w.read, &w.lookup, &w.reconnect, &w.space.job, &w.tuning.job}
+}
+
+func (w *watch) stop() {
+	for _, j := range w.jobs() {
+		j.stop()
+	}
+}
+
+func (w *watch) busy() bool {
+	return slices.ContainsFunc(w.jobs(), func(j *job) bool { return j.running })
+}
+
+func (w *watch) proved() bool { return !w.provedAt.IsZero() && !w.provedAt.Before(w.faultAt) }
+
+func (l *loop) startWatch(m *attachment) {
+	m.watch.stop()
+	m.watch = &watch{found: l.now}
+	m.watch.source, _ = nid.ParseSource(m.record.Device)
+}
+
+// handle is the mount as the calls into Lustre need it.
+func (m *attachment) handle() lustre.Mount {
+	handle := lustre.Mount{Instance: m.record.Instance, Path: m.record.Path, MountID: m.entry.ID}
+	if handle.Instance.FSName = m.watch.source.FSName; len(m.watch.source.Servers) > 0 {
+		handle.MGS = m.watch.source.Servers[0][0].String()
+	}
+	return handle
+}
+
+// tendWatch keeps a mount's evidence fresh and judges it.
+func (l *loop) tendWatch(m *attachment) snapshot.Verdict {
+	w := m.watch
+	if !m.unmounting {
+		l.readImports(m)
+		l.promptReconnect(m)
+		if m.wanted && len(w.client.Imports) > 0 {
+			l.tendTuning(&w.tuning, m)
+		}
+	}
+	w.judgement = l.judge(m)
+	verdict := w.judgement.Verdict
+	if path, planned := l.network.status.Paths[w.source.String()]; planned && path.Fault.Reason != "" {
+		verdict, w.judgement.Cut = health.Fault(snapshot.LNetNotReady, path.Fault.Message, path.Fault.Next), true
+	} else if w.readErr != nil && !w.judgement.Cut && (len(w.client.Imports) == 0 || l.now.Sub(w.readAt) > time.Minute) {
+		verdict = l.unreadable(m)
+	}
+	switch {
+	case verdict.Ready && m.wanted && !w.tuning.done && !w.standing.Ready:
+		verdict = pending("applying the tunables")
+	case verdict.Ready:
+		verdict = l.withImpairments(m, verdict)
+		l.markMounted(m)
+	case w.judgement.Cut:
+		// A lookup that was sent before or during the fault proves nothing about the time after it.
+		w.faultAt, w.lookupFailures = l.now.Add(time.Nanosecond), 0
+	case verdict.Reason != snapshot.Mounting:
+		w.faultAt = w.lookupBegun
+	}
+	if verdict.Reason != snapshot.Mounting {
+		w.standing = verdict
+	} else if w.standing.Reason != "" {
+		return w.standing
+	}
+	return verdict
+}
+
+// unreadable is the verdict on a mount whose connections cannot be seen.
+func (l *loop) unreadable(m *attachment) snapshot.Verdict {
+	servers := m.watch.source.NIDs()
+	if len(servers) > 0 && !slices.ContainsFunc(servers, func(id nid.NID) bool { return !l.server(id).Lost }) {
+		return health.Unreachable(servers, l.serverHealth(), l.network.port)
+	}
+	return health.Fault(snapshot.Unresponsive, "its connections cannot be read: "+m.watch.readErr.Error(), "read this node's kernel log")
+}
+
+func (l *loop) judge(m *attachment) health.Judgement {
+	w := m.watch
+	evidence := health.Mount{
+		Path: m.record.Path, Imports: w.client.Imports, Troubled: map[string]time.Duration{},
+		Servers: l.serverHealth(), Port: l.network.port,
+		Proved: w.proved(), LookupFailures: w.lookupFailures, LostOSTPercent: defaultLostOSTPercent,
+	}
+	for target, since := range w.troubled {
+		evidence.Troubled[target] = w.readAt.Sub(since)
+	}
+	if w.lookupErr != nil {
+		evidence.LookupError = w.lookupErr.Error()
+	}
+	if m.resource != nil {
+		evidence.LostOSTPercent = m.resource.LostOSTPercent()
+	}
+	return health.Judge(l.now, evidence)
+}
+
+// whileMounting names what a slow mount waits for. The kernel would wait for a dead MDT without end.
+func (l *loop) whileMounting(m *attachment, otherwise snapshot.Verdict) snapshot.Verdict {
+	if !l.due(m.changeBegun.Add(slowMount)) {
+		return otherwise
+	}
+	if m.watch.found != m.changeBegun {
+		l.startWatch(m)
+		m.watch.found = m.changeBegun
+	}
+	l.readImports(m)
+	if judgement := l.judge(m); judgement.Cut {
+		return judgement.Verdict
+	}
+	if servers := m.watch.source.NIDs(); !slices.ContainsFunc(servers, func(id nid.NID) bool { return !l.server(id).Lost }) {
+		return health.Unreachable(servers, l.serverHealth(), l.network.port)
+	}
+	return otherwise
+}
+
+func (l *loop) readImports(m *attachment) {
+	w := m.watch
+	if !l.mayStart(&w.read) {
+		return
+	}
+	handle, detailed := m.handle(), l.now.Sub(w.detailedAt) >= detailPeriod
+	var claimed []lustre.Instance
+	for _, other := range l.mounts {
+		if other != m {
+			claimed = append(claimed, other.record.Instance)
+		}
+	}
+	mounted := m.presence == plan.Present
+	l.startRoutine(&w.read, 10*time.Second, func(ctx context.Context) func() {
+		var client lustre.Client
+		var err error
+		if handle.Instance.ID == "" {
+			query := handle
+			if !mounted {
+				query.Path = ""
+			}
+			handle.Instance, err = l.host.Clients.Identify(ctx, query, claimed)
+		}
+		if err == nil {
+			client, err = l.host.Clients.Read(ctx, handle, detailed)
+		}
+		return func() {
+			if m.watch != w || errors.Is(err, context.Canceled) {
+				return
+			}
+			if mounted && m.presence == plan.Present && (err == nil || errors.Is(err, os.ErrNotExist)) {
+				l.noteInstance(m, handle.Instance, err == nil)
+			}
+			if w.readErr, w.read.next = err, l.after(time.Second); err == nil {
+				l.applyImports(m, client, detailed)
+			}
+		}
+	})
+}
+
+func (l *loop) noteInstance(m *attachment, instance lustre.Instance, exists bool) {
+	if !exists {
+		instance = lustre.Instance{}
+	}
+	if instance != m.record.Instance {
+		l.editRecord(m, func(r *state.Mount) { r.Instance = instance })
+	}
+}
+
+func (l *loop) applyImports(m *attachment, client lustre.Client, detailed bool) {
+	w := m.watch
+	if detailed {
+		w.detailedAt = l.now
+	} else {
+		client.ServerVersion, client.IO = w.client.ServerVersion, w.client.IO
+	}
+	troubled := map[string]time.Time{}
+	for i, imp := range client.Imports {
+		if i < len(w.client.Imports) && w.client.Imports[i].Target == imp.Target && imp.Server == w.client.Imports[i].Server && !detailed {
+			client.Imports[i].FailedOver = w.client.Imports[i].FailedOver
+		}
+		if !imp.State.Healthy() && !imp.Deactivated {
+			if troubled[imp.Target] = w.troubled[imp.Target]; troubled[imp.Target].IsZero() {
+				troubled[imp.Target] = l.now
+			}
+		}
+	}
+	l.noteEvictions(m, client.Imports)
+	w.client, w.troubled, w.readAt = client, troubled, l.now
+
+	// Reading costs time in proportion to the targets, so large file systems are read less often.
+	targets := time.Duration(len(client.Imports))
+	switch {
+	case len(troubled) == 0 && !w.judgement.Cut:
+		w.read.next = l.after(max(4*time.Second, targets*15*time.Millisecond))
+	case w.standing.Reason == "":
+		w.read.next = l.after(min(max(l.now.Sub(w.found)/4, 20*time.Millisecond), 500*time.Millisecond) + targets*time.Millisecond)
+	default:
+		w.read.next = l.after(400*time.Millisecond + targets*time.Millisecond)
+	}
+	l.again()
+}
+
+// noteEvictions reports those that are new in the imports' histories. What the first reading finds is an earlier agent's news.
+func (l *loop) noteEvictions(m *attachment, imports []lustre.Import) {
+	w := m.watch
+	first := w.evictions == nil
+	if first {
+		w.evictions = map[string]int64{}
+	}
+	var by []string
+	for _, imp := range imports {
+		// The MGS holds no data, and evicts a client after every outage.
+		if n := len(imp.Evictions); n > 0 && imp.Kind != snapshot.MGS && imp.Evictions[n-1] != w.evictions[imp.Target] {
+			w.evictions[imp.Target], by = imp.Evictions[n-1], append(by, imp.Target)
+		}
+	}
+	if len(by) > 0 && !first {
+		m.counters.Evictions += uint64(len(by))
+		w.evictedAt, w.evictedBy = l.now, fmt.Sprintf("evicted by %s; data that was not yet written there is lost", health.List(by))
+		l.event(true, snapshot.Evicted, m.name, w.evictedBy)
+	}
+}
+
+func (l *loop) withImpairments(m *attachment, verdict snapshot.Verdict) snapshot.Verdict {
+	w := m.watch
+	verdict.Degraded = append(verdict.Degraded, w.space.impairments...)
+	add := func(applies bool, reason snapshot.Reason, message string) {
+		if applies {
+			verdict = degrade(verdict, reason, message)
+		}
+	}
+	add(!w.evictedAt.IsZero() && l.now.Sub(w.evictedAt) < evictionMemory, snapshot.Evicted, w.evictedBy)
+	add(m.wanted && m.entry.ReadOnly && !m.asked.ReadOnly(), snapshot.ReadOnly, "the mount is read-only, though not asked to be")
+	add(m.unguardable, snapshot.BareDirectoryWritable, "the file system under "+m.record.Path+" has no immutable flag, so the bare directory can be written")
+	add(m.unresolved != "", snapshot.NameNotResolved, "mounted without one of its servers: "+m.unresolved)
+	add(w.tuning.complaint() != "", snapshot.TunableNotApplied, w.tuning.complaint())
+	return verdict
+}
+
+// markMounted notes that the resource's name has worked, after which an edit may not change it.
+func (l *loop) markMounted(m *attachment) {
+	if m.resource == nil || metav1.HasAnnotation(m.resource.ObjectMeta, plan.MountedMark) || !plan.SameData(m.record, m.asked) {
+		return
+	}
+	l.editResources(func(list []v1.LustreFileSystem) []v1.LustreFileSystem {
+		for i := range list {
+			if list[i].Name == m.name {
+				list[i] = *list[i].DeepCopy()
+				metav1.SetMetaDataAnnotation(&list[i].ObjectMeta, plan.MountedMark, "")
+			}
+		}
+		return list
+	})
+}

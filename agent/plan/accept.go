@@ -1,0 +1,170 @@
+// Package plan decides what to do to a node, from what is wanted and what is there. It is pure.
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/state"
+)
+
+// Accepted is the configuration that a node works to.
+type Accepted struct {
+	state.Config
+	// Refused says why each resource that never had a valid version is not served.
+	Refused map[string]string
+	// ClientError is set when no client configuration can be chosen and none was before.
+	ClientError string
+	Problems    []string
+	Zone        string
+	Cordoned    bool
+}
+
+// Accept merges news into the last good configuration. Each resource stands alone:
+// an invalid edit keeps that resource as it was and holds up no other.
+//
+// A file system that is no longer wanted stays, marked as deleted, for the node to drop when it has left.
+func Accept(now time.Time, last *state.Config, set config.Set) Accepted {
+	a := Accepted{
+		Refused: map[string]string{}, Problems: slices.Clone(set.Problems),
+		Zone: set.NodeLabels["topology.kubernetes.io/zone"], Cordoned: set.Cordoned,
+	}
+	known := map[string]v1.LustreFileSystem{}
+	if last != nil {
+		for _, fs := range last.FileSystems {
+			known[fs.Name] = fs
+		}
+	}
+	next := maps.Clone(known)
+	for name, fs := range known {
+		listed := slices.ContainsFunc(set.FileSystems, func(other v1.LustreFileSystem) bool { return other.Name == name })
+		if !listed && !set.Incomplete {
+			next[name] = leaving(fs, now)
+		}
+	}
+	var selected []v1.LustreFileSystem
+	for _, fs := range set.FileSystems {
+		before, wasKnown := known[fs.Name]
+		switch err := checkEdit(before, fs); {
+		case err != nil && (wasKnown || fs.Selects(set.NodeLabels)):
+			a.refuse(fs.Name, wasKnown, err)
+			if wasKnown && fs.DeletionTimestamp != nil {
+				next[fs.Name] = leaving(before, now)
+			}
+		case err != nil:
+		case fs.Selects(set.NodeLabels):
+			selected = append(selected, trimmed(fs, before))
+		case wasKnown:
+			next[fs.Name] = leaving(before, now)
+		}
+	}
+	a.place(selected, known, next)
+	for _, name := range slices.Sorted(maps.Keys(next)) {
+		a.FileSystems = append(a.FileSystems, next[name])
+	}
+	a.chooseClient(last, set)
+	return a
+}
+
+func (a *Accepted) refuse(name string, keptBefore bool, err error) {
+	problem := fmt.Sprintf("LustreFileSystem %s: %v", name, err)
+	if keptBefore {
+		problem += "; its last good version stays in force"
+	} else {
+		a.Refused[name] = err.Error()
+	}
+	a.Problems = append(a.Problems, problem)
+}
+
+// place gives each file system its mountRoot. Of two that overlap, the one that was here first, or else the older, wins.
+func (a *Accepted) place(selected []v1.LustreFileSystem, known, next map[string]v1.LustreFileSystem) {
+	rank := func(fs v1.LustreFileSystem) int {
+		if before, ok := known[fs.Name]; ok && before.Root() == fs.Root() {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(selected, func(x, y v1.LustreFileSystem) int {
+		if order := rank(x) - rank(y); order != 0 {
+			return order
+		} else if order := x.CreationTimestamp.Compare(y.CreationTimestamp.Time); order != 0 {
+			return order
+		}
+		return strings.Compare(x.Name, y.Name)
+	})
+	// Roots that are being moved do not stand in the way, so that two resources can swap theirs.
+	taken := maps.Clone(next)
+	for _, fs := range selected {
+		delete(taken, fs.Name)
+	}
+	for _, fs := range selected {
+		if err := checkRoom(fs, taken); err != nil {
+			_, wasKnown := known[fs.Name]
+			a.refuse(fs.Name, wasKnown, err)
+			continue
+		}
+		next[fs.Name], taken[fs.Name] = fs, fs
+	}
+}
+
+func checkRoom(fs v1.LustreFileSystem, taken map[string]v1.LustreFileSystem) error {
+	if len(taken) >= v1.MaxFileSystems {
+		return fmt.Errorf("this node has %d file systems already; narrow their nodeSelectors", v1.MaxFileSystems)
+	}
+	for _, name := range slices.Sorted(maps.Keys(taken)) {
+		if other := taken[name]; other.DeletionTimestamp == nil && v1.RootsOverlap(fs.Root(), other.Root()) {
+			return fmt.Errorf("spec.mountRoot: %s overlaps %s of %s; choose another directory", fs.Root(), other.Root(), name)
+		}
+	}
+	return nil
+}
+
+func checkEdit(before, fs v1.LustreFileSystem) error {
+	if err := fs.Validate(); err != nil {
+		return err
+	}
+	if before.Name == "" || before.DeletionTimestamp != nil || before.UID != fs.UID {
+		return nil
+	}
+	old, oldErr := before.MountSource()
+	source, err := fs.MountSource()
+	// A file has no API server to refuse such an edit. A name that never mounted may be corrected, which the node marks by the annotation.
+	if _, mounted := before.Annotations[MountedMark]; mounted && oldErr == nil && err == nil &&
+		(old.FSName != source.FSName || old.Subdirectory != source.Subdirectory) {
+		return fmt.Errorf("the name and the subdirectory cannot change from %s, as that would re-point every volume; remove the resource and add it again", old)
+	}
+	return nil
+}
+
+// MountedMark is an annotation on the node's own copy of a file system that has been mounted here.
+const MountedMark = "mounted"
+
+// trimmed drops what changes without meaning anything to a node, so that the stored copy is rarely written.
+func trimmed(fs, before v1.LustreFileSystem) v1.LustreFileSystem {
+	fs = *fs.DeepCopy()
+	fs.ResourceVersion, fs.Generation, fs.ManagedFields, fs.Finalizers = "", 0, nil, nil
+	maps.DeleteFunc(fs.Annotations, func(key, _ string) bool { return !strings.Contains(key, v1.Group+"/") })
+	if _, mounted := before.Annotations[MountedMark]; mounted && before.UID == fs.UID && (before.DeletionTimestamp == nil || fs.DeletionTimestamp != nil) {
+		metav1.SetMetaDataAnnotation(&fs.ObjectMeta, MountedMark, "")
+	}
+	fs.Status = v1.FileSystemStatus{FSx: fs.Status.FSx}
+	// A status that has lost its address is no news.
+	if _, err := fs.MountSource(); err != nil && before.UID == fs.UID && before.Status.FSx != nil {
+		fs.Status.FSx = before.Status.FSx
+	}
+	return fs
+}
+
+func leaving(fs v1.LustreFileSystem, now time.Time) v1.LustreFileSystem {
+	if fs.DeletionTimestamp == nil {
+		fs.DeletionTimestamp = &metav1.Time{Time: now}
+	}
+	return fs
+}

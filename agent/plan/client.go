@@ -1,0 +1,94 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/agent/modules"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/agent/profile"
+	"github.com/lustre-agent/lustre-agent/agent/state"
+)
+
+func (a *Accepted) chooseClient(last *state.Config, set config.Set) {
+	if last != nil {
+		a.Client = last.Client
+	}
+	matching := slices.DeleteFunc(slices.Clone(set.ClientConfigs), func(c v1.LustreClientConfig) bool {
+		// A selector that an edit has broken matches nothing, and must not read as "no longer this node".
+		return !c.Selects(set.NodeLabels) && (c.Name != a.Client.Name || c.Validate() == nil)
+	})
+	slices.SortFunc(matching, func(x, y v1.LustreClientConfig) int {
+		return cmp.Or(cmp.Compare(y.Spec.Priority, x.Spec.Priority), cmp.Compare(x.Name, y.Name))
+	})
+	listed := slices.ContainsFunc(set.ClientConfigs, func(c v1.LustreClientConfig) bool { return c.Name == a.Client.Name })
+	var problem string
+	switch {
+	case set.Incomplete && a.Client.Name != "" && !listed:
+	case len(matching) == 0:
+		a.Client = v1.LustreClientConfig{}
+	case len(matching) > 1 && matching[0].Spec.Priority == matching[1].Spec.Priority:
+		problem = fmt.Sprintf("LustreClientConfigs %s and %s both match this node with priority %d; raise one's priority",
+			matching[0].Name, matching[1].Name, matching[0].Spec.Priority)
+	case matching[0].Validate() != nil:
+		problem = fmt.Sprintf("LustreClientConfig %s: %v", matching[0].Name, matching[0].Validate())
+	default:
+		a.Client = v1.LustreClientConfig{ObjectMeta: metav1.ObjectMeta{Name: matching[0].Name}, Spec: matching[0].Spec}
+	}
+	if problem == "" {
+		return
+	}
+	a.Problems = append(a.Problems, problem)
+	if last == nil {
+		// Modules loaded with the wrong parameters would stay until a reboot, so load none.
+		a.ClientError = problem
+	}
+}
+
+func profileOf(spec v1.ClientConfigSpec, facts host.Facts) profile.Settings {
+	if spec.Profile == v1.ProfileFSx {
+		return profile.FSx(facts.CPUs, facts.MemoryBytes)
+	}
+	return profile.Settings{}
+}
+
+// Modules returns the modules that a configuration asks for.
+func Modules(c state.Config, facts host.Facts) modules.Wanted {
+	spec := c.Client.Spec
+	wanted := modules.Wanted{
+		CheckOnly: spec.Modules.Policy == v1.ModulePolicyCheck, Bundles: spec.Modules.Bundles,
+		Parameters: map[string]map[string]string{},
+	}
+	for _, layer := range []map[string]map[string]string{profileOf(spec, facts).Parameters, spec.Modules.Parameters} {
+		for module, parameters := range layer {
+			if wanted.Parameters[module] == nil {
+				wanted.Parameters[module] = map[string]string{}
+			}
+			maps.Copy(wanted.Parameters[module], parameters)
+		}
+	}
+	settings := ParseLNet(spec.LNet)
+	nets := settings.localNets()
+	for _, fs := range c.FileSystems {
+		source, _ := fs.MountSource()
+		nets = append(nets, settings.undeclaredNets(source.NIDs())...)
+	}
+	if len(nets) == 0 {
+		nets = []nid.Net{{Type: nid.TCP}}
+	}
+	for _, net := range nets {
+		if driver := net.Driver(); driver != "" {
+			wanted.Drivers = append(wanted.Drivers, driver)
+		}
+	}
+	slices.Sort(wanted.Drivers)
+	wanted.Drivers = slices.Compact(wanted.Drivers)
+	return wanted
+}

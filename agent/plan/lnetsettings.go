@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/lnet"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+)
+
+// LNetSettings are the declared networks and routes.
+type LNetSettings struct {
+	Networks []Network
+	Routes   []lnet.Route
+}
+
+// Network is a declared network. With neither links nor subnets, the route to its servers chooses.
+type Network struct {
+	Net      nid.Net
+	Links    []string
+	Subnets  []netip.Prefix
+	Tunables lnet.Tunables
+}
+
+// ParseLNet reads a valid resource's settings.
+func ParseLNet(spec v1.LNet) LNetSettings {
+	var settings LNetSettings
+	for _, declared := range spec.Networks {
+		network := Network{Links: declared.Interfaces, Tunables: lnet.Tunables(declared.Tunables)}
+		network.Net, _ = nid.ParseNet(declared.Name)
+		for _, subnet := range declared.Subnets {
+			prefix, _ := netip.ParsePrefix(subnet)
+			network.Subnets = append(network.Subnets, prefix)
+		}
+		settings.Networks = append(settings.Networks, network)
+	}
+	for _, declared := range spec.Routes {
+		route := lnet.Route{Hops: declared.Hops, Priority: declared.Priority}
+		route.Net, _ = nid.ParseNet(declared.Network)
+		route.Gateway, _ = nid.ParseNID(declared.Gateway)
+		settings.Routes = append(settings.Routes, route)
+	}
+	return settings
+}
+
+// localNets are the declared networks and those of the gateways.
+func (s LNetSettings) localNets() []nid.Net {
+	var nets []nid.Net
+	for _, network := range s.Networks {
+		nets = appendNew(nets, network.Net)
+	}
+	for _, route := range s.Routes {
+		nets = appendNew(nets, route.Gateway.Net)
+	}
+	return nets
+}
+
+// undeclaredNets returns the networks that some servers need beyond the settings: none if the settings reach any of them.
+func (s LNetSettings) undeclaredNets(servers []nid.NID) []nid.Net {
+	var nets []nid.Net
+	for _, server := range servers {
+		if slices.Contains(s.localNets(), server.Net) || slices.ContainsFunc(s.Routes, func(r lnet.Route) bool { return r.Net == server.Net }) {
+			return nil
+		}
+		nets = appendNew(nets, server.Net)
+	}
+	return nets
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}

@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/agent/state"
+)
+
+// Tunable is a wanted setting.
+type Tunable struct {
+	Name, Value string
+	FromServer  bool
+	// Optional ones are not reported where the client lacks them.
+	Optional bool
+}
+
+// Tunables returns the settings for one mount or, with no file system, for the whole node.
+// They are in rising order of precedence: the servers', the profile's, the client configuration's, the file system's.
+func Tunables(pushed map[string]string, client v1.ClientConfigSpec, facts host.Facts, fs *v1.LustreFileSystem) []Tunable {
+	var list []Tunable
+	add := func(values map[string]string, mark func(*Tunable)) {
+		for _, name := range slices.Sorted(maps.Keys(values)) {
+			if lustre.PerMount(name) == (fs != nil) {
+				tunable := Tunable{Name: name, Value: values[name]}
+				mark(&tunable)
+				list = append(slices.DeleteFunc(list, func(t Tunable) bool { return t.Name == name }), tunable)
+			}
+		}
+	}
+	settings := profileOf(client, facts)
+	// A server sends the same list to every node, other servers and other file systems' settings included.
+	add(pushed, func(t *Tunable) { t.FromServer, t.Optional = true, true })
+	add(settings.Tunables, func(t *Tunable) { t.Optional = settings.Optional[t.Name] })
+	add(client.Tunables, func(*Tunable) {})
+	if fs != nil {
+		add(fs.Spec.Tunables, func(*Tunable) {})
+	}
+	return list
+}
+
+// Settings returns what to write: first the values to put back for settings that are no longer wanted, then the wanted ones.
+// Fresh says that there are devices which have not been tuned yet.
+func Settings(wanted []Tunable, written state.Tunables, fresh bool) []lustre.Setting {
+	var settings []lustre.Setting
+	for _, name := range slices.Sorted(maps.Keys(written)) {
+		if replaced := written[name].Replaced; replaced != "" && !slices.ContainsFunc(wanted, func(t Tunable) bool { return t.Name == name }) {
+			settings = append(settings, lustre.Setting{Name: name, Value: replaced})
+		}
+	}
+	for _, t := range wanted {
+		settings = append(settings, lustre.Setting{Name: t.Name, Value: t.Value, Applied: !fresh && written[t.Name].Value == t.Value})
+	}
+	return settings
+}
+
+// Tuned is the result of writing settings.
+type Tuned struct {
+	Report  []snapshot.Tunable
+	Written state.Tunables
+	// Set are the names whose value changed, and Drifted those of them that had been right before.
+	Set, Drifted []string
+}
+
+// ReadOutcomes pairs the wanted settings with what became of them.
+func ReadOutcomes(wanted []Tunable, written state.Tunables, fresh bool, outcomes []lustre.Outcome) Tuned {
+	tuned := Tuned{Report: []snapshot.Tunable{}, Written: state.Tunables{}}
+	for _, outcome := range outcomes {
+		if outcome.Changed {
+			tuned.Set = append(tuned.Set, outcome.Name)
+		}
+		at := slices.IndexFunc(wanted, func(t Tunable) bool { return t.Name == outcome.Name })
+		if at < 0 || wanted[at].Optional && outcome.State == snapshot.TunableUnknown {
+			continue
+		}
+		t, before := wanted[at], written[outcome.Name]
+		tuned.Report = append(tuned.Report, snapshot.Tunable{Name: t.Name, Value: t.Value, FromServer: t.FromServer, State: outcome.State, Message: outcome.Message})
+		if outcome.Changed && !fresh && before.Value == t.Value {
+			tuned.Drifted = append(tuned.Drifted, t.Name)
+		}
+		if before.Replaced == "" && before.Value != t.Value {
+			before.Replaced = outcome.Replaced
+		}
+		if outcome.State == snapshot.TunableApplied {
+			before.Value = t.Value
+		}
+		if before != (state.Tunable{}) {
+			tuned.Written[t.Name] = before
+		}
+	}
+	return tuned
+}

@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/lnet"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+)
+
+// network has one link, eth0, with a route to everywhere.
+type network struct{ *Node }
+
+const linkName = "eth0"
+
+func (n network) Observe(_ context.Context, destinations []netip.Addr) (lnet.State, error) {
+	return ask(n.Node, func(s *State) (lnet.State, error) {
+		state := lnet.State{
+			Started: s.Started, Interfaces: slices.Clone(s.Interfaces), Routes: slices.Clone(s.Routes), Egress: map[netip.Addr]string{},
+			Links: []lnet.Link{{Name: linkName, Index: 2, Up: !s.LinkDown, Addresses: []netip.Prefix{s.Address}}},
+		}
+		for _, destination := range destinations {
+			if !s.LinkDown {
+				state.Egress[destination] = linkName
+			}
+		}
+		state.Traffic.SentMessages = uint64(s.Probes)
+		return state, nil
+	})
+}
+
+func (n network) Start(context.Context, bool) error {
+	return n.try(func(s *State) error {
+		if !slices.Contains(s.Modules, "lnet") {
+			return syscall.ENOENT
+		}
+		s.Started = true
+		return nil
+	})
+}
+
+func (n network) Stop(context.Context) error {
+	return n.Change(func(s *State) { s.Started, s.Interfaces, s.Routes = false, nil, nil })
+}
+
+func (n network) AddInterface(_ context.Context, ni lnet.NewInterface) error {
+	return n.try(func(s *State) error {
+		switch {
+		case !s.Started || ni.Net.Type != nid.TCP:
+			return syscall.EINVAL
+		case ni.Link != linkName || s.LinkDown || s.PortTaken && len(s.Interfaces) == 0:
+			return syscall.ENETDOWN
+		case !slices.ContainsFunc(s.Interfaces, func(i lnet.Interface) bool { return i.NID.Net == ni.Net }):
+			s.Interfaces = append(s.Interfaces, lnet.Interface{NID: nid.NID{Host: s.Address.Addr().String(), Net: ni.Net}, Link: ni.Link, Up: true})
+		}
+		return nil
+	})
+}
+
+func (n network) DeleteInterface(_ context.Context, id nid.NID) error {
+	return n.Change(func(s *State) {
+		s.Interfaces = slices.DeleteFunc(s.Interfaces, func(i lnet.Interface) bool { return i.NID == id })
+	})
+}
+
+func (n network) AddRoute(_ context.Context, route lnet.Route) error {
+	route.Up = true
+	return n.Change(func(s *State) { s.Routes = append(s.Routes, route) })
+}
+
+func (n network) DeleteRoute(_ context.Context, route lnet.Route) error {
+	return n.Change(func(s *State) {
+		s.Routes = slices.DeleteFunc(s.Routes, func(r lnet.Route) bool { return r.Net == route.Net && r.Gateway == route.Gateway })
+	})
+}
+
+// With one link there is no source routing to do.
+func (network) LinkSettings(string) map[string]string    { return nil }
+func (network) AddSourceRoute(lnet.SourceRoute) error    { return syscall.EOPNOTSUPP }
+func (network) DeleteSourceRoute(lnet.SourceRoute) error { return syscall.EOPNOTSUPP }
+
+func (n network) Resolve(_ context.Context, _, name string) (netip.Addr, error) {
+	return ask(n.Node, func(s *State) (netip.Addr, error) {
+		if s.DNSDown {
+			return netip.Addr{}, fmt.Errorf("%s does not resolve: connection refused (the simulated resolver)", name)
+		}
+		return netip.ParseAddr(cmp.Or(s.Hosts[name], "192.0.2.1"))
+	})
+}
+
+func (n network) Ping(ctx context.Context, server nid.NID, timeout time.Duration) error {
+	outage, err := ask(n.Node, func(s *State) (Outage, error) {
+		if s.Probes++; s.reaches(server.Host) {
+			return "", nil
+		}
+		return s.Outages[server.Host], syscall.EIO
+	})
+	if err != nil && outage != Refuse {
+		return cmp.Or(sleep(ctx, timeout), err)
+	}
+	return err
+}
+
+func (n network) Dial(ctx context.Context, server netip.AddrPort) lnet.PortState {
+	port, _ := ask(n.Node, func(s *State) (lnet.PortState, error) {
+		if s.LinkDown {
+			return lnet.PortNoRoute, nil
+		}
+		return map[Outage]lnet.PortState{"": lnet.PortOpen, Refuse: lnet.PortRefused, Blackhole: lnet.PortDropped}[s.Outages[server.Addr().String()]], nil
+	})
+	if port == lnet.PortDropped {
+		<-ctx.Done()
+	}
+	return port
+}
+
+// The simulated network has no sockets, as an RDMA one has none.
+func (network) Connections(uint16) (map[netip.Addr]lnet.Connection, error) {
+	return map[netip.Addr]lnet.Connection{}, nil
+}
+func (network) ResetStalled(netip.AddrPort) error { return nil }
+
+func (n network) PortHolder(uint16) string {
+	if taken, _ := ask(n.Node, func(s *State) (bool, error) { return s.PortTaken, nil }); taken {
+		return "a simulated service"
+	}
+	return ""
+}

@@ -1,0 +1,151 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/agent/node"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+)
+
+// pollPeriod is how often a blocked call, or a watcher, looks at the world again.
+const pollPeriod = 100 * time.Millisecond
+
+// Node is a simulated node. It is safe for concurrent use, also by several processes.
+type Node struct {
+	file  string
+	mu    sync.Mutex
+	state State
+}
+
+// InMemory returns a node that lives as long as the value does.
+func InMemory() *Node { return &Node{} }
+
+// Open returns the node that is kept in a directory, so that it outlives an agent as a kernel does.
+func Open(dir string) (*Node, error) {
+	n := &Node{file: filepath.Join(dir, "simulated-node.json")}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	return n, n.Change(func(*State) {})
+}
+
+// Change reads or changes the world.
+func (n *Node) Change(change func(*State)) error {
+	return n.try(func(s *State) error {
+		change(s)
+		return nil
+	})
+}
+
+func (n *Node) try(change func(*State) error) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	apply := func() error {
+		n.state.fillDefaults()
+		n.state.advance(time.Now())
+		defer func() { n.state.advance(time.Now()) }()
+		return change(&n.state)
+	}
+	if n.file == "" {
+		return apply()
+	}
+	lock, err := os.Open(filepath.Dir(n.file))
+	if err != nil {
+		return err
+	}
+	defer func(lock io.Closer) { _ = lock.Close() }(lock)
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	n.state = State{}
+	before, _ := os.ReadFile(n.file)
+	if err := json.Unmarshal(before, &n.state); err != nil && len(before) > 0 {
+		return fmt.Errorf("read %s: %w", n.file, err)
+	}
+	changeErr := apply()
+	after, err := json.MarshalIndent(n.state, "", " ")
+	if err == nil && !bytes.Equal(before, after) {
+		if err = os.WriteFile(n.file+".new", after, 0o600); err == nil {
+			err = os.Rename(n.file+".new", n.file)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return changeErr
+}
+
+// ask reads something from the world.
+func ask[T any](n *Node, read func(*State) (T, error)) (value T, err error) {
+	err = n.try(func(s *State) (err error) {
+		value, err = read(s)
+		return err
+	})
+	return value, err
+}
+
+// await blocks, as a call into the kernel does, until something holds or ctx ends.
+func (n *Node) await(ctx context.Context, holds func(*State) bool) error {
+	for {
+		if done, err := ask(n, func(s *State) (bool, error) { return holds(s), nil }); done || err != nil {
+			return err
+		}
+		if err := sleep(ctx, pollPeriod); err != nil {
+			return err
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// Host returns the node as the agent sees it in the present boot.
+func (n *Node) Host() node.Host {
+	boot, _ := ask(n, func(s *State) (int, error) { return s.Boot, nil })
+	return node.Host{
+		Facts:     host.Facts{BootID: fmt.Sprintf("simulated-boot-%d", boot), Kernel: "6.1.0-simulated", CPUs: 8, MemoryBytes: 32 << 30},
+		Simulated: true, Modules: kernelModules{n}, Network: network{n}, Mounts: mounts{n}, Clients: clients{n},
+		Watch: n.watch, Stuck: func() []snapshot.StuckChild { return []snapshot.StuckChild{} },
+	}
+}
+
+func (n *Node) watch(ctx context.Context, w host.Watcher) error {
+	look := func() (table, links string) {
+		_ = n.Change(func(s *State) {
+			table, links = fmt.Sprint(slices.Sorted(maps.Keys(s.Mounts)), s.LastID), fmt.Sprint(s.LinkDown, s.Address)
+		})
+		return table, links
+	}
+	table, links := look()
+	go func() {
+		for sleep(ctx, 2*pollPeriod) == nil {
+			newTable, newLinks := look()
+			if newTable != table {
+				w.Mounts()
+			}
+			if newLinks != links {
+				w.Links()
+			}
+			table, links = newTable, newLinks
+		}
+	}()
+	return nil
+}

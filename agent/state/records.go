@@ -1,0 +1,81 @@
+// Package state keeps, on the host, what the agent owns and the last good configuration.
+package state
+
+import (
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/lnet"
+	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/mount"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+)
+
+// Lasting outlives a reboot.
+type Lasting struct {
+	// Config is nil until a configuration has been read.
+	Config *Config `json:"config,omitempty"`
+	// Guards holds each guarded directory as it was found.
+	Guards map[string]mount.Place `json:"guards,omitempty"`
+}
+
+// Config is the valid resources that apply to this node.
+type Config struct {
+	// FileSystems are in order of name. One that was deleted stays, with a deletion time, until it has left the node.
+	FileSystems []v1.LustreFileSystem `json:"fileSystems,omitempty"`
+	// Client has no name if the defaults hold.
+	Client v1.LustreClientConfig `json:"client,omitzero"`
+}
+
+// Boot ends with the boot, as the things that it describes do.
+// Each thing is written here before it is made, so that a crash never leaves it without an owner.
+type Boot struct {
+	BootID  string   `json:"bootId"`
+	Modules []string `json:"modules,omitempty"`
+	LNet    LNet     `json:"lnet,omitzero"`
+	// Mounts is keyed by the resource's name, with "/ro" added for the read-only mount.
+	Mounts map[string]Mount `json:"mounts,omitempty"`
+	// LostServers keeps a restart from turning a sick node healthy.
+	LostServers []nid.NID `json:"lostServers,omitempty"`
+	// ServerSettings are those that servers pushed. They are sent only once for each mount.
+	ServerSettings map[string]string `json:"serverSettings,omitempty"`
+	Tunables       Tunables          `json:"tunables,omitempty"`
+}
+
+// LNet is the part of LNet that the agent made.
+type LNet struct {
+	Held         bool               `json:"held,omitempty"`
+	Interfaces   []Interface        `json:"interfaces,omitempty"`
+	Routes       []lnet.Route       `json:"routes,omitempty"`
+	SourceRoutes []lnet.SourceRoute `json:"sourceRoutes,omitempty"`
+}
+
+// Interface is an LNet interface that the agent added.
+type Interface struct {
+	Net  nid.Net `json:"net"`
+	Link string  `json:"link"`
+	// Index tells the link from a later one of the same name.
+	Index    int           `json:"index,omitempty"`
+	Tunables lnet.Tunables `json:"tunables,omitzero"`
+}
+
+// Mount is a mount that the agent made or adopted.
+type Mount struct {
+	Owned bool   `json:"owned"`
+	Path  string `json:"path"`
+	// Source and Options are as the resource gave them, and Device as the kernel has it.
+	Source  string   `json:"source"`
+	Options []string `json:"options,omitempty"`
+	Device  string   `json:"device"`
+	// ID is the mount table's. It is 0 from the start of an attempt until the mount is seen.
+	ID       int             `json:"id,omitempty"`
+	Instance lustre.Instance `json:"instance,omitzero"`
+	Tunables Tunables        `json:"tunables,omitempty"`
+}
+
+// Tunables are the settings that were written, by name.
+type Tunables map[string]Tunable
+
+// Tunable is a value that was written, and the one to put back when it is no longer wanted.
+type Tunable struct {
+	Value    string `json:"value"`
+	Replaced string `json:"replaced,omitempty"`
+}
