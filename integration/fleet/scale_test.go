@@ -64,6 +64,8 @@ func BenchmarkFleet(b *testing.B) {
 	perNode(rollout.lists, "rollout-lists")
 	perNode(rollout.statusBytes, "rollout-status-B")
 
+	b.ReportMetric(rollout.rejected, "rollout-429s")
+
 	var calm, busy latencies
 	steady := measure(b, func() {
 		defer calm.sample(b)()

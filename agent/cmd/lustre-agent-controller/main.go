@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -43,6 +44,10 @@ func main() {
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "lustre-agent: %v\nRun 'lustre-agent controller --help' for usage.\n", err)
 		os.Exit(exitBadInput)
+	}
+	if os.Getenv("GOGC") == "" {
+		// The heap is mostly the cache of Nodes, and the default would let it double.
+		debug.SetGCPercent(50)
 	}
 	handler := slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: s.logLevel})
 	slog.SetDefault(slog.New(handler))
