@@ -234,7 +234,7 @@ func TestBadInputIsAUsageError(t *testing.T) {
 		"--context absent":          "absent",
 		"why absent":                `no pod "absent"`,
 		"why a/b/c":                 "NAMESPACE/NAME",
-		"forget absent":             `no node "absent"`,
+		"doctor absent":             `no node "absent"`,
 		"forget a/b":                "not the name of a node",
 		"forget":                    "--all",
 		"preflight":                 "--kernel",

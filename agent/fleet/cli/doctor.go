@@ -2,13 +2,16 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/lustre-agent/lustre-agent/agent/doctor"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 )
@@ -36,7 +39,11 @@ func newDoctorCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return fmt.Errorf("ask the agent on %s: %w; %s", node.Name, err, instead)
 		}
-		return showDiagnosis(out, node.Name, body)
+		var diagnosis doctor.Report
+		if err := json.Unmarshal(body, &diagnosis); err != nil || len(diagnosis.Links) == 0 {
+			return fmt.Errorf("what answers on %s is not the agent; %s", node.Name, instead)
+		}
+		return show(out, diagnosis, drawDiagnosis, diagnosis.FirstBroken == nil)
 	})
 	return cmd
 }
@@ -76,7 +83,10 @@ func (c *cluster) routeToAgent(ctx context.Context, node *corev1.Node, hostPort 
 	return nil, "", fmt.Errorf("the agent's pod has no port named http or https; %s", exec)
 }
 
-func showDiagnosis(out *screen, node string, body []byte) error {
-	_, err := out.out.Write(body)
-	return err
+func drawDiagnosis(out *screen, diagnosis doctor.Report) {
+	var text strings.Builder
+	_ = diagnosis.WriteText(&text) // A builder takes any write.
+	for line := range strings.Lines(text.String()) {
+		out.line("%s", strings.TrimSuffix(line, "\n"))
+	}
 }
