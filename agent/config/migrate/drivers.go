@@ -55,6 +55,12 @@ func azureSource(v *volume) (v1.FileSystemSpec, error) {
 		return v1.FileSystemSpec{}, missingAttribute("mgs-ip-address")
 	}
 	subdirectory := v.take("sub-dir")
+	if v.claim != (claimKey{}) {
+		subdirectory = strings.NewReplacer(
+			"${pv.metadata.name}", v.Name, "${pvc.metadata.name}", v.claim.name,
+			"${pvc.metadata.namespace}", v.claim.namespace, "${pod.metadata.namespace}", v.claim.namespace,
+		).Replace(subdirectory)
+	}
 	if strings.Contains(subdirectory, "${") {
 		return v1.FileSystemSpec{}, errPerPod
 	}

@@ -91,7 +91,8 @@ func (im *importer) notef(at place, format string, args ...any) {
 	im.notes = append(im.notes, input.Findingf(at.file, at.line, format, args...))
 }
 
-var looksLikeYAML = regexp.MustCompile(`(?m)\A\s*(\{|\[\s*\{)|^[ \t-]*"?(apiVersion|kind|net|route|routing|peer|global|ip2nets|buffers|udsp|numa)"?:(\s|$)`)
+// looksLikeYAML matches a marker, a bracket or a top-level key. No line of fstab or modprobe.d starts so.
+var looksLikeYAML = regexp.MustCompile(`(?m)^(---|\{|\[|[ \t-]*"?(apiVersion|kind|net|route|routing|peer|global|ip2nets|buffers|udsp|numa)"?:([\s\x{a0}]|$))`)
 
 func (im *importer) addFile(file string, data []byte) {
 	text, err := input.Text(data)
@@ -208,6 +209,9 @@ func (im *importer) finish() (Result, error) {
 	objects = append(objects, im.passed...)
 	if client := im.finishClient(); client != nil {
 		objects = append(objects, client)
+	}
+	if len(im.errs)+len(objects)+len(im.notes) == 0 {
+		im.notef(place{}, "nothing to import: the files set nothing that a resource would")
 	}
 	if len(im.errs) > 0 || len(objects) == 0 {
 		return Result{Notes: im.notes}, im.errs.Err()

@@ -54,7 +54,7 @@ func (im *importer) addModprobeLine(at place, line string) {
 	}
 }
 
-// splitArguments cuts at blanks outside quotes, removes the quotes, and stops at a comment.
+// splitArguments cuts at blanks outside quotes, removes the outer quotes, and stops at a comment.
 func splitArguments(line string) ([]string, error) {
 	var words []string
 	var word strings.Builder
@@ -84,7 +84,7 @@ func splitArguments(line string) ([]string, error) {
 
 func (im *importer) addModuleOption(at place, module, word string) {
 	name, value, hasValue := strings.Cut(word, "=")
-	name = strings.ReplaceAll(name, "-", "_")
+	name, value = strings.ReplaceAll(name, "-", "_"), strings.Trim(value, `"`)
 	switch err := input.CheckWord(value); {
 	case !hasValue || name == "":
 		im.failf(at, "%.100q is not name=value; remove the blanks around '=', and put a value that holds one in double quotes", word)

@@ -27,6 +27,8 @@ type volume struct {
 	input.Object
 	// attributes are those that nothing has taken yet.
 	attributes map[string]string
+	// claim has the volume now. It is zero if none does.
+	claim claimKey
 }
 
 func (v *volume) csi(key string) string { return input.Scalar(v.Root, "spec", "csi", key) }
@@ -83,11 +85,12 @@ func (im *importer) noteOn(v *volume, format string, args ...any) {
 
 func (im *importer) convertVolume(v *volume, claims claimIndex, granted map[claimKey]string) {
 	isDynamic := im.warnOfDeletion(v)
+	claim, hasClaim := im.findClaim(v, claims)
+	v.claim = claim
 	spec, ok := im.volumeSpec(v)
 	if !ok {
 		return
 	}
-	claim, hasClaim := im.findClaim(v, claims)
 	if owner, ok := granted[claim]; ok && hasClaim {
 		im.noteOn(v, "left out; its claim %s/%s is already given by %s", claim.namespace, claim.name, owner)
 		return

@@ -10,8 +10,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxExpanded bounds a file once its aliases are written out: a byte for each byte of text, and for each value.
-const maxExpanded = 2 * MaxFileSize
+const (
+	// maxExpanded bounds a file once its aliases are written out: a byte for each byte of text, and for each value.
+	maxExpanded = 2 * MaxFileSize
+	// maxDocuments is more than the size limit leaves room for, unless they are next to empty.
+	maxDocuments = 10000
+)
 
 // Document is one YAML document that is not empty, or one item of a List.
 type Document struct {
@@ -24,7 +28,11 @@ func Documents(file, text string) ([]Document, Findings) {
 	var documents []Document
 	var errs Findings
 	budget := maxExpanded
-	for _, piece := range splitDocuments(text) {
+	pieces := splitDocuments(text)
+	if len(pieces) > maxDocuments {
+		return nil, Findings{Findingf(file, 0, "the file holds more than %d documents; split it into several", maxDocuments)}
+	}
+	for _, piece := range pieces {
 		decoder := yaml.NewDecoder(strings.NewReader(piece.text))
 		for len(errs) <= MaxFindings {
 			var node yaml.Node
