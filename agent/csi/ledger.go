@@ -13,6 +13,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/lustre-agent/lustre-agent/agent/node"
 )
 
 const (
@@ -41,15 +43,15 @@ type entry struct {
 // Failing to write one stops no pod: the mount table still shows the mount as in use.
 type ledger struct {
 	dir     func() (string, error)
-	setUses func([]Use)
+	setUses func([]node.Use)
 	log     *slog.Logger
 
 	mu       sync.Mutex
 	entries  map[string]*entry
-	reported []Use
+	reported []node.Use
 }
 
-func openLedger(dir func() (string, error), setUses func([]Use), log *slog.Logger) *ledger {
+func openLedger(dir func() (string, error), setUses func([]node.Use), log *slog.Logger) *ledger {
 	l := &ledger{dir: dir, setUses: setUses, log: log, entries: map[string]*entry{}}
 	if err := l.load(); err != nil {
 		log.Warn("some pods that use a mount cannot be named", "error", err)
@@ -188,9 +190,9 @@ func (l *ledger) remove(target string) {
 
 func (l *ledger) report() {
 	entries := slices.SortedFunc(maps.Values(l.entries), func(a, b *entry) int { return cmp.Compare(a.Target, b.Target) })
-	uses := make([]Use, len(entries))
+	uses := make([]node.Use, len(entries))
 	for i, e := range entries {
-		uses[i] = Use{FileSystem: e.FileSystem, ReadOnly: e.ReadOnly, Pod: e.Pod, PodUID: e.PodUID}
+		uses[i] = node.Use{FileSystem: e.FileSystem, ReadOnly: e.ReadOnly, Pod: e.Pod, PodUID: e.PodUID}
 	}
 	if l.reported == nil || !slices.Equal(uses, l.reported) {
 		l.reported = uses

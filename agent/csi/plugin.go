@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/csi/bind"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/agent/node"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
-
-	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 )
 
 const (
@@ -45,16 +45,7 @@ type Options struct {
 	Snapshot func() *snapshot.Node
 	Resource func(name string) (v1.LustreFileSystem, bool)
 	// SetUses gets the full list whenever it changes. It must not block.
-	SetUses func([]Use)
-}
-
-// Use is a pod that has a bind or waits for one, or other work that needs a file system mounted.
-type Use struct {
-	FileSystem string
-	ReadOnly   bool
-	// Pod is "namespace/name".
-	Pod    string
-	PodUID string
+	SetUses func([]node.Use)
 }
 
 // Plugin serves the kubelet.

@@ -19,6 +19,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/agent/node"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/ownmounts"
 )
@@ -35,7 +36,7 @@ type rig struct {
 	kubeletDir, stateDir, mount string
 	node                        atomic.Pointer[snapshot.Node]
 	resource                    atomic.Pointer[v1.LustreFileSystem]
-	uses                        atomic.Pointer[[]Use]
+	uses                        atomic.Pointer[[]node.Use]
 
 	plugin *Plugin
 	conn   *grpc.ClientConn
@@ -78,7 +79,7 @@ func (r *rig) start() {
 		Pool: pool, Log: slog.New(slog.DiscardHandler),
 		Snapshot: r.node.Load,
 		Resource: func(name string) (v1.LustreFileSystem, bool) { return *r.resource.Load(), name == "scratch" },
-		SetUses:  func(uses []Use) { r.uses.Store(&uses) },
+		SetUses:  func(uses []node.Use) { r.uses.Store(&uses) },
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
