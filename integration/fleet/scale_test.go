@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,7 +21,6 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
-	"github.com/lustre-agent/lustre-agent/integration/cluster"
 )
 
 var (
@@ -36,14 +33,12 @@ var (
 func BenchmarkFleet(b *testing.B) {
 	size := *fleetNodes
 	perNode := func(count float64, unit string) { b.ReportMetric(count/float64(size), unit+"/node") }
-	bin := buildPrograms(b)
+	plugin := build(b, "kubectl-lustre")
 	fs := create(b, newFileSystem("scratch"))
 	names := createNodes(b, size)
-	controller := exec.CommandContext(b.Context(), filepath.Join(bin, "lustre-agent-controller"), "--namespace", namespace,
+	controller := exec.Command(build(b, "lustre-agent-controller"), "--namespace", namespace,
 		"--health-listen=", "--metrics-listen=", "--log-level=error")
-	controller.Stderr, controller.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(b, controller.Start())
-	b.Cleanup(func() { _ = controller.Wait() })
+	startProgram(b, controller)
 
 	var agents []*scriptedAgent
 	publish := func(reason snapshot.Reason) {
@@ -103,7 +98,7 @@ func BenchmarkFleet(b *testing.B) {
 
 	var ours, stock latencies
 	for range 5 {
-		ours.time(func() { check(b, exec.Command(filepath.Join(bin, "kubectl-lustre")).Run()) })
+		ours.time(func() { check(b, exec.Command(plugin).Run()) })
 		stock.time(func() { check(b, control.Command("kubectl", "get", "nodes", "--show-labels").Run()) })
 	}
 	b.ReportMetric(ours.quantile(0.5), "fleet-p50-ms")
@@ -156,16 +151,6 @@ func awaitFleet(b *testing.B, fs *v1.LustreFileSystem, reason snapshot.Reason, r
 		}
 	}
 	b.Fatalf("status %+v; want %s with %d ready", fs.Status, reason, ready)
-}
-
-func buildPrograms(b *testing.B) (dir string) {
-	root, err := cluster.RepositoryRoot()
-	check(b, err)
-	dir = b.TempDir()
-	build := exec.Command("go", "build", "-o", dir+"/", "./agent/cmd/lustre-agent-controller", "./agent/cmd/kubectl-lustre")
-	build.Dir, build.Stderr = root, os.Stderr
-	check(b, build.Run())
-	return dir
 }
 
 // createNodes makes Nodes as heavy as a cloud's, with 30 labels and the kubelet's limit of 50 images, each with an agent's pod.
