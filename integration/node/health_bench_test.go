@@ -1,0 +1,237 @@
+//go:build lustre
+
+package node
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/integration/lab"
+	"github.com/lustre-agent/lustre-agent/integration/rig"
+)
+
+// Each of these benchmarks is one long experiment, so run them with -benchtime=1x. The stock figures come from
+// clients of their own, without the agent, whose probes would otherwise hurry Lustre along.
+
+var stressFor = flag.Duration("stress", 20*time.Minute, "how long BenchmarkFalseAlarms runs")
+
+// timings collects samples from any goroutine.
+type timings struct {
+	mu      sync.Mutex
+	samples map[string][]time.Duration
+}
+
+func (m *timings) add(name string, took time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.samples == nil {
+		m.samples = map[string][]time.Duration{}
+	}
+	m.samples[name] = append(m.samples[name], took.Round(100*time.Millisecond))
+}
+
+// print does not use b.Log, which cuts long output short.
+func (m *timings) print() {
+	for _, name := range slices.Sorted(maps.Keys(m.samples)) {
+		sorted := slices.Sorted(slices.Values(m.samples[name]))
+		fmt.Printf("%-36s median %5.1f s, %5.1f to %5.1f s  %v\n", name,
+			sorted[len(sorted)/2].Seconds(), sorted[0].Seconds(), sorted[len(sorted)-1].Seconds(), m.samples[name])
+	}
+}
+
+func poll(ctx context.Context, done func() bool) error {
+	for !done() && ctx.Err() == nil {
+		time.Sleep(200 * time.Millisecond)
+	}
+	return ctx.Err()
+}
+
+// benchSources are four file systems. Only the one named scratch is on the second server.
+var benchSources = map[string]string{"scratch": otherfs, "home": testfs, "projects": testfs + "/projects", "data": testfs + "/projects/a"}
+
+func benchResources() string {
+	var text strings.Builder
+	for name, source := range benchSources {
+		text.WriteString(rig.FileSystemYAML(name, source))
+	}
+	return text.String()
+}
+
+func newStockClient(b *testing.B, version string) client {
+	c := newClient(b, version)
+	lab.Check(b, c.guest.InstallLustreTools(lab.Context(b)))
+	c.sh("modprobe lustre")
+	return c
+}
+
+// subject is a client under measurement. healthy is its signal: the Node's label, or without the agent its imports.
+type subject struct {
+	client
+	name    string
+	healthy func(context.Context) bool
+}
+
+func agentSubject(b *testing.B, plane controlPlane, version string) subject {
+	c := newClient(b, version)
+	plane.register(c)
+	c.startInCluster()
+	plane.await(c, showsReady)
+	return subject{c, "agent", func(context.Context) bool {
+		node, err := plane.node(c)
+		return err == nil && node.Labels[scratchLabel] == "ready"
+	}}
+}
+
+func stockSubject(b *testing.B, version string) subject {
+	c := newStockClient(b, version)
+	for name, source := range benchSources {
+		c.sh("mkdir -p %[1]s; mount -t lustre %[2]s %[1]s", rig.MountRoot(name), source)
+	}
+	files := strings.Fields(c.sh("find /proc/fs/lustre /sys/kernel/debug/lustre -path '*/[om][sd]c/otherfs-*' -name '*_server_uuid'"))
+	if len(files) != 2 {
+		b.Fatalf("want the state of one MDT and one OST; found %v", files)
+	}
+	return subject{c, "stock", func(ctx context.Context) bool {
+		return !slices.ContainsFunc(files, func(file string) bool {
+			state, _ := c.guest.ReadFile(ctx, file)
+			return !strings.Contains(string(state), "FULL") && !strings.Contains(string(state), "IDLE")
+		})
+	}}
+}
+
+// BenchmarkOutage blackholes a server for 70 to 240 s. It times the signal's turn, and after the outage the
+// moment when the signal is good again and a new file has been written and synced.
+func BenchmarkOutage(b *testing.B) {
+	plane := startControlPlane(b)
+	lab.Check(b, plane.Apply(benchResources()))
+	var subjects []subject
+	for _, version := range versions(b) {
+		for _, load := range []string{"idle", "busy"} {
+			for _, s := range []subject{agentSubject(b, plane, version), stockSubject(b, version)} {
+				s.name = fmt.Sprintf("%s %s %s", version, load, s.name)
+				if load == "busy" {
+					s.sh("while :; do dd if=/dev/zero of=%s/load bs=256K count=1 conv=fsync status=none || true; sleep 1; done &", s.dir("scratch"))
+				}
+				subjects = append(subjects, s)
+			}
+		}
+	}
+	var times timings
+	defer times.print()
+	for run, seconds := range []time.Duration{70, 110, 150, 195, 240} {
+		time.Sleep(30 * time.Second) // idle imports disconnect after 20 s
+		ctx, cancel := context.WithTimeout(b.Context(), 3*lab.Patience)
+		for _, s := range subjects {
+			lab.Check(b, poll(ctx, func() bool { return s.healthy(ctx) }))
+		}
+		heal := theSite(b).Fault(b, lab.Fault{Kind: lab.Blackhole, Server: secondAddr})
+		outage, over := context.WithTimeout(ctx, seconds*time.Second)
+		// A signal that never turns counts as the whole outage.
+		times.each(b, "detect", subjects, func(s subject) error {
+			_ = poll(outage, func() bool { return !s.healthy(outage) })
+			return nil
+		})
+		<-outage.Done()
+		over()
+		heal()
+		times.each(b, "recover", subjects, func(s subject) error {
+			return poll(ctx, func() bool {
+				if !s.healthy(ctx) {
+					return false
+				}
+				_, err := s.guest.Run(ctx, fmt.Sprintf("exec dd if=/dev/zero of=%s/run%d bs=4K count=1 conv=fsync", s.dir("scratch"), run))
+				return err == nil
+			})
+		})
+		cancel()
+	}
+}
+
+// each times one piece of work for all the subjects at once.
+func (m *timings) each(b *testing.B, what string, subjects []subject, work func(subject) error) {
+	start := time.Now()
+	var group errgroup.Group
+	for _, s := range subjects {
+		group.Go(func() error {
+			if err := work(s); err != nil {
+				return fmt.Errorf("%s %s: %w", what, s.name, err)
+			}
+			m.add(what+" "+s.name, time.Since(start))
+			return nil
+		})
+	}
+	lab.Check(b, group.Wait())
+}
+
+// BenchmarkAbsentServer times a new resource's way to ServerUnreachable, beside mount's way to an error.
+func BenchmarkAbsentServer(b *testing.B) {
+	var subjects []subject
+	for _, version := range versions(b) {
+		c := newClient(b, version)
+		c.Configure(benchResources())
+		c.Start()
+		c.Await(rig.Ready)
+		subjects = append(subjects, subject{client: c, name: version + " agent"}, subject{client: newStockClient(b, version), name: version + " stock"})
+	}
+	var times timings
+	defer times.print()
+	for run := range 5 {
+		name, absent := fmt.Sprint("absent", run), source(lab.Address(0, 250+run), "testfs")
+		ctx := lab.Context(b)
+		times.each(b, "absent", subjects, func(s subject) error {
+			if s.guest.PID == 0 {
+				_, err := s.guest.Run(ctx, "if mount -t lustre "+absent+" /mnt; then false; fi")
+				return err
+			}
+			if err := s.guest.WriteConfig(ctx, benchResources()+rig.FileSystemYAML(name, absent)); err != nil {
+				return err
+			}
+			return poll(ctx, func() bool {
+				state, err := rig.Status(ctx, s.guest)
+				return err == nil && rig.Failing(name, snapshot.ServerUnreachable).Holds(state)
+			})
+		})
+	}
+}
+
+// BenchmarkFalseAlarms counts the times that a healthy node is called not ready, while its one CPU is saturated,
+// it writes and reads as fast as it can, and 1% of its packets are lost.
+func BenchmarkFalseAlarms(b *testing.B) {
+	for _, version := range versions(b) {
+		b.Run(version, func(b *testing.B) {
+			c := newClient(b, version)
+			c.Configure(benchResources())
+			c.Start()
+			last := c.Await(rig.Ready)
+			c.fault(lab.Fault{Kind: lab.Loss, Server: firstAddr, Percent: 1})
+			c.fault(lab.Fault{Kind: lab.Loss, Server: secondAddr, Percent: 1})
+			c.sh(`while :; do :; done &
+while dd if=/dev/zero of=%[1]s bs=1M count=32 conv=fsync status=none && dd if=%[1]s of=/dev/null bs=4M iflag=direct status=none; do echo 64 >>/tmp/moved; done &
+echo $! >/tmp/writer`, c.dir("scratch")+"/load")
+			alarms := 0
+			for end := time.Now().Add(*stressFor); time.Now().Before(end); time.Sleep(2 * time.Second) {
+				state, err := rig.Status(lab.Context(b), c.guest)
+				lab.Check(b, err)
+				// Since also moves for an alarm that came and went between two looks.
+				if last.Ready && !state.Mounts.Since.Equal(last.Mounts.Since) {
+					alarms++
+					fmt.Printf("alarm at %v:\n%s", state.Mounts.Since, rig.Describe(state))
+				}
+				last = state
+			}
+			moved := c.sh("kill $(cat /tmp/writer); echo $(($(wc -l </tmp/moved) * 64))")
+			fmt.Printf("%s: %d false alarms in %v, while %s MiB moved\n", version, alarms, *stressFor, moved)
+			b.ReportMetric(float64(alarms), "alarms")
+		})
+	}
+}
