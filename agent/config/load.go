@@ -131,6 +131,8 @@ func (l *loader) addObject(o input.Object) bool {
 		var theirs cray.FileSystem
 		from := input.Decode(o, &theirs)
 		l.addFileSystem(theirs.Convert(), from)
+	case input.Items(input.Lookup(o.Root, "items")) != nil:
+		l.errs = append(l.errs, o.Findingf("kind", "%.100q holds items, which only a list does; write List", o.Kind))
 	case o.APIVersion == "" && o.Kind == "":
 		l.errs = append(l.errs, o.Findingf("", "this is not a resource; start it with `apiVersion: %s` and `kind: %s`, or convert it with `lustre-agent import`", v1.APIVersion, v1.FileSystemKind))
 	case o.APIVersion == "" || isOurKind && o.APIVersion != v1.APIVersion:

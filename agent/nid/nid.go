@@ -21,7 +21,7 @@ type NID struct {
 const maxHostName = 253
 
 var (
-	hostName  = regexp.MustCompile(`^\w([\w-]{0,61}\w)?(\.\w([\w-]{0,61}\w)?)*\.?$`)
+	hostName  = regexp.MustCompile(`^\w([\w-]*\w)?(\.\w([\w-]*\w)?)*\.?$`)
 	dottedNum = regexp.MustCompile(`^[0-9.]+$`)
 	hexNumber = regexp.MustCompile(`^0[xX][0-9a-fA-F]+$`)
 )

@@ -100,9 +100,12 @@ func (fs *LustreFileSystem) AllClaims() []Claim {
 	return claims
 }
 
-const maxNamespaces = 1024
+const (
+	maxNamespaces = 1024
+	maxEnvName    = 128
+)
 
-var envName = regexp.MustCompile(`^[A-Za-z_]\w{0,127}$`)
+var envName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 func (fs *LustreFileSystem) checkNamespaces(errs *FieldErrors) {
 	if !errs.withinLimit("spec.namespaces", len(fs.Spec.Namespaces), maxNamespaces) {
@@ -155,7 +158,7 @@ func (a NamespaceAccess) check(errs *FieldErrors, field string) {
 	if a.MountPath != "" {
 		errs.add(field+".mountPath", checkMountPath(a.MountPath))
 	}
-	if a.Env != "" && !envName.MatchString(a.Env) {
+	if a.Env != "" && (len(a.Env) > maxEnvName || !envName.MatchString(a.Env)) {
 		errs.addf(field+".env", "%.100q is not a variable's name; write it like SCRATCH, with no '$'", a.Env)
 	}
 }

@@ -11,7 +11,7 @@ import (
 // ErrSourcePending means that the resource gives only an FSx ID, and the controller has not yet filled in the status.
 var ErrSourcePending = errors.New("waiting for the controller to ask FSx for the DNS name and mount name")
 
-var fsxID = regexp.MustCompile(`^fs-[0-9a-f]{8,18}$`)
+var fsxID = regexp.MustCompile(`^fs-[0-9a-f]{8,}$`)
 
 // MountSource returns what to mount, whichever way the resource spells it.
 // Its error is [FieldErrors] or [ErrSourcePending].

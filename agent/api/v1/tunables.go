@@ -76,7 +76,7 @@ func checkTunables(errs *FieldErrors, tunables map[string]string, devicesOnly bo
 }
 
 var (
-	moduleWord = regexp.MustCompile(`^\w[\w-]{0,63}$`)
+	moduleWord = regexp.MustCompile(`^\w[\w-]*$`)
 	// A later word=value is nearly always a second parameter, though the loader would quote it.
 	secondParameter = regexp.MustCompile(`\s[\w.-]+=`)
 )
@@ -87,7 +87,7 @@ func CheckModuleParameter(module, name, value string) error {
 	// The kernel takes '-' and '_' in a name as the same.
 	canonical := strings.ReplaceAll(name, "-", "_")
 	switch {
-	case !moduleWord.MatchString(name):
+	case len(name) > maxSettingName || !moduleWord.MatchString(name):
 		return errors.New(`this is not a parameter's name; write it like {ksocklnd: {credits: "2560"}}`)
 	case module == "lnet" && (canonical == "networks" || canonical == "ip2nets" || canonical == "routes"):
 		return errors.New("the agent configures LNet itself, so this would have no effect; use spec.lnet, which `lustre-agent import` can write")

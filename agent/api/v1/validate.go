@@ -21,13 +21,14 @@ const (
 )
 
 const (
-	maxBundles    = 32
-	maxModules    = 32
-	maxParameters = 128
-	maxNetworks   = 32
-	maxInterfaces = 64
-	maxRoutes     = 256
-	maxHops       = 255
+	maxBundles       = 32
+	maxModules       = 32
+	maxParameters    = 128
+	maxNetworks      = 32
+	maxInterfaces    = 64
+	maxInterfaceName = 63
+	maxRoutes        = 256
+	maxHops          = 255
 )
 
 // Validate checks the name and the spec, but not against other resources or the host. Its error is [FieldErrors].
@@ -98,7 +99,7 @@ func checkBundle(bundle string) error {
 }
 
 // An alias such as eth0:1 is an interface too, and an RDMA device's name may be longer than a link's.
-var interfaceName = regexp.MustCompile(`^\w[\w.:@+-]{0,62}$`)
+var interfaceName = regexp.MustCompile(`^\w[\w.:@+-]*$`)
 
 func parseRealNet(name string) (nid.Net, error) {
 	network, err := nid.ParseNet(name)
@@ -131,7 +132,7 @@ func (n *Network) check(errs *FieldErrors, field string) {
 	}
 	if errs.withinLimit(field+".interfaces", len(n.Interfaces), maxInterfaces) {
 		for i, name := range n.Interfaces {
-			if !interfaceName.MatchString(name) {
+			if len(name) > maxInterfaceName || !interfaceName.MatchString(name) {
 				errs.addf(item(field+".interfaces", i), "%.100q is not an interface's name; give one in each item, like eth1", name)
 			} else if slices.Contains(n.Interfaces[:i], name) {
 				errs.addf(item(field+".interfaces", i), "%s is listed twice; remove one", name)

@@ -165,7 +165,7 @@ func (c lnetConf) addRoute(entry *yaml.Node) {
 	var hops, priority int32
 	for _, pair := range c.pairs(entry, "a route") {
 		switch key, value := pair.Key.Value, pair.Value.Value; {
-		case key == "net" || key == "gateway":
+		case key == "net" || key == "gateway" || isEmpty(pair.Value):
 		case (key == "hop" || key == "hops") && (value == "-1" || value == "4294967295"):
 		case key == "hop" || key == "hops":
 			hops = c.number(c.at(pair.Key), key, value)

@@ -196,8 +196,9 @@ func (d *Decoded) scalar(node *yaml.Node, into reflect.Value, path string) {
 	case reflect.String:
 		d.text(node, into, path, isBoolean)
 	default:
-		number, err := strconv.ParseInt(node.Value, 10, into.Type().Bits())
-		if err != nil || !decimal.MatchString(node.Value) {
+		digits := strings.TrimSuffix(node.Value, ".0")
+		number, err := strconv.ParseInt(digits, 10, into.Type().Bits())
+		if err != nil || !decimal.MatchString(digits) {
 			d.failf(path, "%s is not a whole number in range; write only digits, with no unit or leading zero", describe(node))
 		}
 		into.SetInt(number)

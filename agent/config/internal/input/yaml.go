@@ -107,7 +107,15 @@ func isMarker(line, marker string) bool {
 
 var (
 	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent = regexp.MustCompile(`(?m)^ *\t`)
+	// usualSuspects explain a syntax error better than the parser, which often blames a later line.
+	usualSuspects = []struct {
+		line       *regexp.Regexp
+		cause, fix string
+	}{
+		{regexp.MustCompile("(?m)^```"), "the line is a Markdown fence", "remove it"},
+		{regexp.MustCompile(`(?m)^[ \t]*/[/*]`), "the line is a comment of another language", "start it with '#'"},
+		{regexp.MustCompile(`(?m)^ *\t`), "the line is indented with a tab", "use blanks"},
+	}
 )
 
 func (p piece) syntaxError(file string, err error) Finding {
@@ -119,9 +127,11 @@ func (p piece) syntaxError(file string, err error) Finding {
 		}
 	}
 	fix := "check the indentation, quotes and brackets here, and that the file is complete"
-	if tab := tabIndent.FindStringIndex(p.text); tab != nil {
-		line = 1 + strings.Count(p.text[:tab[0]], "\n")
-		cause, fix = "the line is indented with a tab", "use blanks"
+	for _, suspect := range usualSuspects {
+		if at := suspect.line.FindStringIndex(p.text); at != nil {
+			line, cause, fix = 1+strings.Count(p.text[:at[0]], "\n"), suspect.cause, suspect.fix
+			break
+		}
 	}
 	return Findingf(file, p.firstLine+line-1, "not valid YAML: %.200s; %s", cause, fix)
 }
