@@ -3,10 +3,7 @@ package fleet
 import (
 	"flag"
 	"fmt"
-	"os"
 	"os/exec"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -94,7 +91,7 @@ func BenchmarkFleet(b *testing.B) {
 	b.ReportMetric(calm.quantile(0.99), "calm-get-p99-ms")
 	b.ReportMetric(busy.quantile(0.5), "outage-get-p50-ms")
 	b.ReportMetric(busy.quantile(0.99), "outage-get-p99-ms")
-	b.ReportMetric(peakMiB(b, controller.Process.Pid), "controller-MiB")
+	b.ReportMetric(mebibytes(b, controller.Process.Pid, "status", "VmHWM:"), "controller-MiB")
 
 	var ours, stock latencies
 	for range 5 {
@@ -180,13 +177,4 @@ func createNodes(b *testing.B, count int) (names []string) {
 	}
 	check(b, group.Wait())
 	return names
-}
-
-func peakMiB(b *testing.B, pid int) float64 {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	check(b, err)
-	words := strings.Fields(string(status))
-	kib, err := strconv.ParseFloat(words[slices.Index(words, "VmHWM:")+1], 64)
-	check(b, err)
-	return kib / 1024
 }
