@@ -26,6 +26,8 @@ agent:
   port: 9988
   # The kubelet's root directory. Empty turns the CSI node plugin off.
   kubeletDir: /var/lib/kubelet
+  # A kubernetes.io/dockerconfigjson Secret in the release's namespace, for images of modules.
+  modulePullSecret: ""
   # Which nodes run the agent. Never select on a label that the agent sets.
   nodeSelector: {}
   # Fargate nodes are left out by default, since they run no DaemonSets.

@@ -1,6 +1,8 @@
 package kmod
 
 import (
+	"bytes"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -76,6 +78,9 @@ func inflate(compressed io.Reader) (*chunks, error) {
 	defer r.Close()
 	c := &chunks{}
 	for {
+		if c.size >= int64(len(elf.ELFMAG)) && !bytes.HasPrefix(c.parts[0], []byte(elf.ELFMAG)) {
+			return nil, errors.New("it holds no ELF header")
+		}
 		if c.size%chunkSize == 0 && int64(len(c.parts)) == c.size/chunkSize {
 			c.parts = append(c.parts, make([]byte, chunkSize))
 		}

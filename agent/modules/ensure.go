@@ -19,6 +19,7 @@ type pass struct {
 	acting bool
 	// loaded are Lustre's modules in the kernel.
 	loaded map[string]kmod.Loaded
+	survey *survey
 	result Result
 }
 

@@ -35,7 +35,7 @@ const (
 	maxCachedImages = 8
 	imageFormat     = 1
 	// pullSecretFile is where the chart mounts the pull secret.
-	pullSecretFile = "/etc/lustre-agent-pull-secret/.dockerconfigjson"
+	pullSecretFile = "/secrets/pull-secret.json"
 )
 
 // imageCache keeps the modules of images on the host, one directory for each reference, and pulls in the background.
@@ -235,10 +235,7 @@ func (c *imageCache) fetch(ctx context.Context, ref oci.Reference, have string) 
 
 // client has the agent's own pull secret, then the node's, and the authorities that the node trusts.
 func (c *imageCache) client(ref oci.Reference) oci.Client {
-	client := oci.Client{AuthFiles: []string{os.Getenv("REGISTRY_AUTH_FILE"), pullSecretFile}}
-	for _, file := range []string{"/etc/lustre-agent-auth.json", "/var/lib/kubelet/config.json"} {
-		client.AuthFiles = append(client.AuthFiles, resolve(c.hostRoot, file))
-	}
+	client := oci.Client{AuthFiles: []string{os.Getenv("REGISTRY_AUTH_FILE"), pullSecretFile, resolve(c.hostRoot, "/var/lib/kubelet/config.json")}}
 	for _, file := range []string{"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"} {
 		client.CAFiles = append(client.CAFiles, resolve(c.hostRoot, file))
 	}

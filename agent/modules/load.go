@@ -93,7 +93,7 @@ func (m *Manager) Unload(ctx context.Context, layer Layer, owned []string) (unlo
 	if len(names) == 0 {
 		return nil, nil
 	}
-	if m.survey != nil && m.survey.upgradePending {
+	if s := m.surveys[mode{acting: true}]; s != nil && s.upgradePending {
 		m.keepGood()
 	}
 	ctx, cancel := context.WithTimeout(ctx, kernelDeadline)

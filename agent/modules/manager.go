@@ -69,10 +69,13 @@ type Manager struct {
 
 	mu     sync.Mutex
 	state  *state
-	survey *survey
+	// surveys are kept apart, so that a caller that alternates does not start afresh each time.
+	surveys map[mode]*survey
 	// now is the clock, which tests move.
 	now func() time.Time
 }
+
+type mode struct{ acting, checkOnly bool }
 
 // New returns a manager. It reads nothing yet.
 func New(options Options) *Manager {
@@ -86,7 +89,7 @@ func New(options Options) *Manager {
 	if absolute, err := filepath.Abs(dir); err == nil {
 		dir = absolute
 	}
-	return &Manager{Options: options, dir: dir, images: newImageCache(filepath.Join(dir, "images"), options.HostRoot, options.Log), now: time.Now}
+	return &Manager{Options: options, dir: dir, images: newImageCache(filepath.Join(dir, "images"), options.HostRoot, options.Log), now: time.Now, surveys: map[mode]*survey{}}
 }
 
 // Ensure loads what is missing of a layer and of the one below. It calls own with the names before it loads any,
@@ -125,6 +128,7 @@ func (m *Manager) Forget() error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.images.stop()
-	m.state, m.survey = nil, nil
+	m.state = nil
+	clear(m.surveys)
 	return os.RemoveAll(m.dir)
 }

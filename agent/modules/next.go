@@ -35,7 +35,6 @@ func (p *pass) nextKernels() []snapshot.NextKernel {
 	for _, installed := range kernels {
 		if next, known := p.judge(installed); known {
 			s.next = append(s.next, next)
-			s.troubled = s.troubled || !next.Usable && slices.ContainsFunc(p.wanted.Bundles, oci.IsImage)
 		}
 	}
 	return s.next

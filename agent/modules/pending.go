@@ -9,15 +9,12 @@ import (
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
 
-// pending compares what is loaded with what a fresh boot would load. It is nil if they agree, or if no source has
-// anything to offer.
+// pending compares what is loaded with what a fresh boot would load. It is nil if they agree.
 func (p *pass) pending() *snapshot.PendingUpgrade {
 	pending := p.difference()
 	p.survey.upgradePending = pending != nil
 	switch {
-	case pending == nil:
-	case pending.Failed:
-		p.survey.troubled = true
+	case pending == nil || pending.Failed:
 	case !p.ours():
 		pending.Adopted = true
 		pending.Message += "; someone else loaded the modules, so the agent will not replace them before a reboot"
@@ -63,7 +60,23 @@ func (p *pass) difference() *snapshot.PendingUpgrade {
 			return refused
 		}
 	}
-	return refused
+	if refused != nil {
+		return refused
+	}
+	return p.changeTo(p.loadedWithWantedSettings())
+}
+
+// loadedWithWantedSettings stands in for a set when no source has the loaded modules.
+func (p *pass) loadedWithWantedSettings() *moduleSet {
+	set := &moduleSet{}
+	config, err := p.config()
+	if err != nil || p.ours() { // With nothing to load in their place, ours must not be unloaded.
+		return set
+	}
+	for name, module := range p.loaded {
+		set.Files = append(set.Files, file{Name: name, Version: module.Version, SourceVersion: module.SourceVersion, Settings: config.Settings(name)})
+	}
+	return set
 }
 
 // changeTo says how a set differs from what is loaded, or returns nil.

@@ -48,9 +48,11 @@ type survey struct {
 }
 
 func (p *pass) refreshSurvey(eager bool) {
-	now, s := p.now(), p.survey
+	now, key := p.now(), mode{p.acting, p.wanted.CheckOnly}
+	s := p.surveys[key]
+	p.survey = s
 	// fmt prints maps in the order of their keys.
-	wanted, images := fmt.Sprintf("%#v %t", p.wanted, p.acting), p.images.generation()
+	wanted, images := fmt.Sprintf("%#v", p.wanted), p.images.generation()
 	interval, lifetime := calmInterval, calmLifetime
 	if eager {
 		interval = eagerInterval
@@ -68,6 +70,7 @@ func (p *pass) refreshSurvey(eager bool) {
 		return
 	}
 	p.survey = &survey{wanted: wanted, stamp: stamp, images: images, made: now, confirmed: now, offers: map[string]offer{}, driverFaults: map[string]string{}}
+	p.surveys[key] = p.survey
 	p.survey.release, _ = kmod.RunningRelease(p.HostRoot) // runningKernel reports the error.
 	if s != nil {
 		p.survey.restartedFor = s.restartedFor
@@ -83,8 +86,11 @@ func (p *pass) stamp() [sha256.Size]byte {
 	for _, entry := range entries {
 		tree := filepath.Join(trees, entry.Name())
 		fmt.Fprint(h, tree, stampOf(tree), stampOf(filepath.Join(tree, "modules.dep")))
-		for _, added := range []string{"extra", "updates", "weak-updates"} {
-			stampFiles(h, filepath.Join(tree, added))
+		parts, _ := os.ReadDir(tree) // It may not be a directory.
+		for _, part := range parts {
+			if name := part.Name(); part.IsDir() && name != "kernel" && name != "build" && name != "source" {
+				stampFiles(h, filepath.Join(tree, name))
+			}
 		}
 	}
 	for _, dir := range kmod.ConfigDirs() {

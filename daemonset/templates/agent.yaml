@@ -95,7 +95,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             {{- toYaml .Values.agent.resources | nindent 12 }}
-      {{- if $certificate }}
+      {{- if or $certificate .Values.agent.modulePullSecret }}
           volumeMounts:
             - {name: secrets, mountPath: /secrets, readOnly: true}
       volumes:
@@ -103,7 +103,13 @@ spec:
           projected:
             defaultMode: 0400
             sources:
+              {{- with .Values.agent.modulePullSecret }}
+              # Optional, so that a node whose modules are cached starts without it.
+              - secret: {name: {{ quote . }}, optional: true, items: [{key: .dockerconfigjson, path: pull-secret.json}]}
+              {{- end }}
+              {{- if $certificate }}
               - secret: {name: {{ quote $certificate }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
+              {{- end }}
               {{- if $token }}
               - secret: {name: {{ quote $token }}, items: [{key: token, path: token}]}
               {{- end }}

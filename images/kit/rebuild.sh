@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Replaces the kit's source RPMs with the binary ones that they build. With none it does nothing.
+# shellcheck source=images/kit/common.sh
+source "$(dirname "$0")/common.sh"
+
+sources=()
+while IFS= read -r -d '' file; do sources+=("$file"); done < <(find "$kit/packages" -name '*.src.rpm' -print0)
+[[ ${sources[0]:-} ]] || exit 0
+
+releases=$(kernels)
+[[ $releases != *$'\n'* ]] || fail "there are several kernels here (${releases//$'\n'/, }); choose one with --kernel or KERNEL_FULL_VERSION"
+export KERNEL_FULL_VERSION=$releases
+[[ ! -e $kit/prepare ]] || bash -e "$kit/prepare"
+command -v rpmbuild >/dev/null || fail "there is no rpmbuild here; give a builder image that has it, or install it with --prepare"
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+args=(--rebuild --define "_topdir $work" --define "_rpmdir $kit/packages/rebuilt")
+if [[ -e $kit/rebuild-args ]]; then
+	while IFS= read -r -d '' arg; do args+=("${arg//'${KERNEL_FULL_VERSION}'/$KERNEL_FULL_VERSION}"); done <"$kit/rebuild-args"
+fi
+for file in "${sources[@]}"; do
+	rpmbuild "${args[@]}" "$file"
+	rm "$file"
+done
