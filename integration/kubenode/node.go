@@ -39,7 +39,8 @@ func (c *Cluster) Join(t testing.TB, options NodeOptions) *lab.Guest {
 	g := c.Lab.Guest(t, options.GuestOptions)
 	t.Cleanup(func() {
 		if t.Failed() {
-			journal, _ := g.Run(lab.Context(t), "journalctl --no-pager --output=cat --lines=25 --unit=kubelet | cut -c1-400") // it may be off
+			const script = "journalctl --output=cat --unit=kubelet | grep -vE 'filesystem info|Housekeeping' | tail -20 | cut -c1-400"
+			journal, _ := g.Run(lab.Context(t), script) // it may be off
 			t.Logf("%s\nthe kubelet of %s:\n%s", c.Describe(), g.Name, journal)
 		}
 	})

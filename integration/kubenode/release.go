@@ -31,8 +31,9 @@ func (c *Cluster) Install(t testing.TB, values string) {
 	root, err := cluster.RepositoryRoot()
 	lab.Check(t, err)
 	args := []string{"upgrade", "--install", release, filepath.Join(root, "daemonset"), "--namespace", Namespace, "--create-namespace"}
-	for _, content := range []string{labValues, values} {
-		path := filepath.Join(t.TempDir(), "values.yaml")
+	for i, content := range []string{labValues, values} {
+		// Not t.TempDir: that holds the test's name, and Helm splits a path at its commas.
+		path := filepath.Join(c.Lab.Dir(), fmt.Sprintf("values-%d.yaml", i))
 		lab.Check(t, os.WriteFile(path, []byte(content), 0o600))
 		args = append(args, "--values", path)
 	}
