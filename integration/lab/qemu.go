@@ -95,7 +95,7 @@ func (g *Guest) qemuArguments() ([]string, error) {
 		"-object", fmt.Sprintf("memory-backend-memfd,id=memory,size=%dM,share=on", g.MemoryMiB),
 		"-machine", "pc,memory-backend=memory,smm=off,vmport=off,i8042=off",
 		"-kernel", cmp.Or(g.KernelImage, filepath.Join(kernel, "boot", "vmlinuz-"+g.Kernel)), "-initrd", initramfs,
-		"-append", fmt.Sprintf("%s systemd.hostname=%s systemd.machine_id=%x %s", baseCommandLine, g.Name, machineID[:16], g.CommandLine),
+		"-append", fmt.Sprintf("%s %s systemd.hostname=%s systemd.machine_id=%x %s", baseCommandLine, clockParameter(), g.Name, machineID[:16], g.CommandLine),
 	}
 	disks, err := g.disks()
 	if err != nil {
