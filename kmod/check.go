@@ -63,9 +63,13 @@ func loadingDisabled(module string) *Problem {
 }
 
 func (k *Kernel) mismatch(m *Module, format string, args ...any) *Problem {
+	subject := m.Name
+	if m.Kernel() != k.Release {
+		subject += " was built for kernel " + m.Kernel() + " and"
+	}
 	return &Problem{
 		Reason: KernelMismatch, Module: m.Name,
-		Message: fmt.Sprintf("%s was built for kernel %s and does not fit kernel %s: %s", m.Name, m.Kernel(), k.Release, fmt.Sprintf(format, args...)),
+		Message: fmt.Sprintf("%s does not fit kernel %s: %s", subject, k.Release, fmt.Sprintf(format, args...)),
 		Fix:     "supply modules that were built for kernel " + k.Release,
 	}
 }

@@ -1,7 +1,6 @@
 package modules
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -139,23 +138,20 @@ func (p *pass) choose(loaded map[string]kmod.Loaded) (*moduleSet, *kmod.Problem)
 	return nil, summarize(problems)
 }
 
-// summarize takes its reason from the first source that had something to offer, and says what became of the others.
+// summarize takes its reason from the first source that had something to offer.
+// The sources that had nothing are named only if no modules were found at all.
 func summarize(problems []*kmod.Problem) *kmod.Problem {
-	rank := func(p *kmod.Problem) int {
-		if isAbsence(p) {
-			return 1
-		}
-		return 0
+	telling := slices.DeleteFunc(slices.Clone(problems), isAbsence)
+	if len(telling) == 0 || telling[0].Reason == kmod.NoModulesForKernel {
+		telling = append(telling, problems...)
 	}
-	problems = slices.Clone(problems)
-	slices.SortStableFunc(problems, func(a, b *kmod.Problem) int { return cmp.Compare(rank(a), rank(b)) })
 	var messages []string
-	for _, p := range problems {
+	for _, p := range telling {
 		if !slices.Contains(messages, p.Message) {
 			messages = append(messages, p.Message)
 		}
 	}
-	summary := *problems[0]
+	summary := *telling[0]
 	summary.Message = strings.Join(messages, "; ")
 	return &summary
 }

@@ -18,10 +18,10 @@ const keepDelay = 30 * time.Second
 // an upgrade may overwrite the very files that it came from.
 func (p *pass) rememberGood() {
 	s := p.state
-	if slices.Contains(p.result.Loaded, "lustre") || len(p.result.Loaded) > 0 && p.ours() {
+	if len(p.result.Loaded) > 0 {
 		if set, problem := p.choose(p.loaded); problem == nil {
 			good := *set
-			good.Files = slices.Clone(set.Files)
+			good.Files = slices.DeleteFunc(slices.Clone(set.Files), func(f file) bool { return !kmod.IsLoaded(p.HostRoot, f.Name) })
 			for i, f := range good.Files {
 				if used := s.Current.find(f.Name); used != nil {
 					good.Files[i].Settings = used.Settings

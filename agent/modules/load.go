@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -61,6 +62,11 @@ func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func(
 		}
 	}
 	p.result.Loaded = append(p.result.Loaded, response.Loaded...)
+	if problem := p.driverSpoils(set, response.Skipped); problem != nil {
+		gone, _ := unloadCall.Do(ctx, p.Pool, "", response.Loaded) // What stays is seen, and keeps other builds out.
+		response.Problem, response.Loaded = problem, slices.DeleteFunc(response.Loaded, func(name string) bool { return slices.Contains(gone, name) })
+		p.observe()
+	}
 	if len(response.Loaded) < len(files) {
 		p.forgetLoaded(slices.DeleteFunc(steps.Names(), func(name string) bool { return slices.Contains(response.Loaded, name) }))
 	}
@@ -79,6 +85,26 @@ func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func(
 		p.Log.Info("loaded modules", "origin", set.Origin, "version", set.Version, "modules", strings.Join(response.Loaded, " "))
 	}
 	return response.Skipped, nil
+}
+
+// driverSpoils returns a driver's refusal if it counts against the whole set: when a parameter is at fault, or when
+// the last good set had a driver that worked and this one differs from it.
+func (p *pass) driverSpoils(set *moduleSet, skipped map[string]*kmod.Problem) *kmod.Problem {
+	for _, driver := range p.wanted.Drivers {
+		problem := skipped[driver]
+		if problem == nil {
+			continue
+		}
+		if problem.Reason == kmod.ParameterRejected {
+			return problem
+		}
+		if good := p.lastGood(); good != nil {
+			if was, now := good.find(driver), set.find(driver); was != nil && (was.Stamp != now.Stamp || !maps.Equal(was.Settings, now.Settings)) {
+				return problem
+			}
+		}
+	}
+	return nil
 }
 
 // Unload removes those of the owned modules that belong to a layer or to the one above, and returns the ones that

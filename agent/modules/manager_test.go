@@ -144,6 +144,7 @@ func TestPendingOnAdoptedModules(t *testing.T) {
 		return map[string]map[string]string{"ksocklnd": {"credits": value}}
 	}
 	drivers := []string{"ksocklnd"}
+	synth.Write(t, h.root+"/driverless", slices.Delete(synth.Client(running, "2.17.0"), 2, 3)...)
 	for _, tt := range []struct {
 		name   string
 		wanted Wanted
@@ -154,6 +155,7 @@ func TestPendingOnAdoptedModules(t *testing.T) {
 		{"a version", Wanted{Bundles: newer}, &snapshot.PendingUpgrade{Version: "2.17.0", Adopted: true}},
 		{"a parameter", Wanted{Bundles: same, Drivers: drivers, Parameters: credits("1")}, &snapshot.PendingUpgrade{Parameters: []string{"ksocklnd.credits"}, Adopted: true}},
 		{"a parameter, and no source", Wanted{Drivers: drivers, Parameters: credits("1")}, &snapshot.PendingUpgrade{Parameters: []string{"ksocklnd.credits"}, Adopted: true}},
+		{"a version without the driver", Wanted{Bundles: []string{"/driverless"}, Drivers: drivers}, &snapshot.PendingUpgrade{Version: "2.17.0", Failed: true}},
 		{"a bad parameter", Wanted{Bundles: newer, Drivers: drivers, Parameters: credits("x")}, &snapshot.PendingUpgrade{Failed: true}},
 	} {
 		r := h.ensure(tt.wanted)
@@ -162,6 +164,16 @@ func TestPendingOnAdoptedModules(t *testing.T) {
 			got.Adopted != tt.want.Adopted || !slices.Equal(got.Parameters, tt.want.Parameters)) {
 			t.Errorf("%s: got %+v; want %+v", tt.name, got, tt.want)
 		}
+	}
+}
+
+func TestAHardenedHostHasNothingPending(t *testing.T) {
+	h := newHost(t)
+	h.inKernel(synth.Client(running, "2.15.6")...)
+	synth.Write(t, h.tree+"/extra", synth.Client(running, "2.15.6")...)
+	h.write("proc/sys/kernel/modules_disabled", "1")
+	if r := h.ensure(Wanted{}); !r.Ready || r.Pending != nil {
+		t.Errorf("got %+v, pending %+v", r, r.Pending)
 	}
 }
 

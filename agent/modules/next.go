@@ -73,6 +73,9 @@ func (p *pass) judge(installed installedKernel) (next snapshot.NextKernel, sure 
 			return next, false
 		case o.problem != nil:
 			problems = append(problems, o.problem)
+		case p.lostDriver(o.set) != "": // The boot would settle for this set.
+			next.Message = o.set.driverFaults[p.lostDriver(o.set)]
+			return next, true
 		default:
 			next.Usable, next.Message = true, fmt.Sprintf("Lustre %s, from %s", o.set.Version, o.set.Origin)
 			return next, true

@@ -41,6 +41,8 @@ func (p *pass) difference() *snapshot.PendingUpgrade {
 		case o.pulling:
 			return refused
 		case o.problem != nil && isAbsence(o.problem):
+		case o.problem != nil && o.problem.Reason == kmod.ModuleLoadingDisabled && (!p.ours() || kmod.ReadPolicy(p.HostRoot).LoadingDisabled):
+			// A hardened host loads its modules first, and then forbids loading.
 		case o.problem != nil:
 			refuse("", o.problem)
 			hostUnfit = hostUnfit || source == hostSource
@@ -48,6 +50,10 @@ func (p *pass) difference() *snapshot.PendingUpgrade {
 			change := p.changeTo(o.set)
 			if failure := p.state.failure(o.set); failure != nil && change != nil {
 				refuse(o.set.Version, failure.Problem)
+				continue
+			}
+			if lost := p.lostDriver(o.set); lost != "" && change != nil {
+				refuse(o.set.Version, &kmod.Problem{Reason: kmod.Reason(snapshot.NetworkDriverMissing), Message: o.set.driverFaults[lost], Fix: lost + " is in use"})
 				continue
 			}
 			if change != nil {
@@ -64,6 +70,16 @@ func (p *pass) difference() *snapshot.PendingUpgrade {
 		return refused
 	}
 	return p.changeTo(p.loadedWithWantedSettings())
+}
+
+// lostDriver returns a wanted driver that is loaded and that a set lacks, or "".
+func (p *pass) lostDriver(set *moduleSet) string {
+	for _, driver := range p.wanted.Drivers {
+		if _, loaded := p.loaded[driver]; loaded && set.driverFaults[driver] != "" {
+			return driver
+		}
+	}
+	return ""
 }
 
 // loadedWithWantedSettings stands in for a set when no source has the loaded modules.

@@ -195,13 +195,19 @@ func testStage(t *testing.T, n *node, old, next string) {
 			t.Errorf("the failed set was tried again: %+v", got)
 		}
 
+		wanted.Parameters = parameters{"ksocklnd": {"fail_in": standin.New}}
+		got = n.stage(t, "upgrade", wanted)
+		if wantVersion(t, got, standin.Old); got.Pending == nil || !got.Pending.Failed || len(got.MissingDrivers) > 0 {
+			t.Fatalf("with a driver that fails: %+v, pending %+v", got, got.Pending)
+		}
+
 		wanted.Parameters = nil
 		got = n.stage(t, "upgrade", wanted)
 		if wantVersion(t, got, standin.New); got.Pending != nil {
 			t.Errorf("pending is %+v", got.Pending)
 		}
 
-		wanted.Parameters = parameters{"lnet": {"credits": "-1"}}
+		wanted.Parameters = parameters{"ksocklnd": {"credits": "-1"}}
 		got = n.stage(t, "upgrade", wanted)
 		if wantVersion(t, got, standin.New); got.Pending == nil || !got.Pending.Failed {
 			t.Fatalf("pending is %+v; want a failure", got.Pending)
