@@ -108,7 +108,7 @@ func queuesExactlyTheReleased(t *testing.T, server *lab.Server, g *lab.Guest, di
 // BenchmarkPrewarmWalk alternates the commands, each on cold caches. Emulated guests are short of CPU and not
 // of network, so it also runs with a delay on the wire, which is what a parallel walk is there to hide.
 func BenchmarkPrewarmWalk(b *testing.B) {
-	const directories, filesEach, rounds = 10, 100, 5
+	const directories, filesEach, rounds = 5, 100, 5
 	l := lab.New(b)
 	server := l.Server(b, lab.ServerOptions{}, "testfs")
 	g := stockClient(b, l, server, "2.15")

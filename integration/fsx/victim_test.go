@@ -30,10 +30,11 @@ type victim struct {
 	mu      sync.Mutex
 	process *os.Process
 	deaths  []string
+	times   map[string]int
 }
 
 func startVictim(t *testing.T, s *site) *victim {
-	v := &victim{}
+	v := &victim{times: map[string]int{}}
 	binary, err := lab.Build("agent/cmd/lustre-agent-controller")
 	lab.Check(t, err)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
@@ -93,8 +94,10 @@ func (v *victim) proxy(t *testing.T, s *site) http.Handler {
 			if r.Method == http.MethodGet || response.StatusCode >= 300 || strings.Contains(r.URL.Path, "/events") {
 				return nil
 			}
-			v.kill(r.Method + " " + r.URL.Path)
-			return errors.New("killed")
+			if v.kill(r.Method + " " + r.URL.Path) {
+				return errors.New("killed")
+			}
+			return nil
 		},
 	}
 }
@@ -105,11 +108,15 @@ func (v *victim) afterFSxCall(operation string) {
 	}
 }
 
-func (v *victim) kill(after string) {
+// kill spares a change that keeps coming back, or one made at every start would let nothing else happen.
+func (v *victim) kill(after string) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	if v.times[after]++; v.times[after] > 4 {
+		return false
+	}
 	v.deaths = append(v.deaths, after)
-	_ = v.process.Kill()
+	return v.process.Kill() == nil
 }
 
 func (v *victim) checkDeaths(t *testing.T) {
