@@ -31,6 +31,7 @@ func ServeIfChild() {
 	runtime.LockOSThread()
 	// A child lives long and holds next to nothing, so collect early.
 	debug.SetGCPercent(25)
+	KeepSmall()
 	_ = os.WriteFile("/proc/self/comm", []byte(ChildName), 0)
 	unix.CloseOnExec(socketFD)
 	socket := os.NewFile(socketFD, "agent")

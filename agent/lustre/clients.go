@@ -35,6 +35,7 @@ var (
 	spaceCall     = isolate.Register("space", space)
 	targetCall    = isolate.Register("target-space", func(r targetRequest) (Space, error) { return hostTree().targetSpace(r.Mount, r.Target) })
 	reconnectCall = isolate.Register("reconnect", func(r targetsRequest) (none, error) { return none{}, hostTree().reconnect(r.Mount, r.Targets) })
+	noticeCall    = isolate.Register("pass-notices", func(notices []Notice) (none, error) { return none{}, hostTree().pass(notices) })
 	tuneCall      = isolate.Register("tune", func(t Tuning) ([]Outcome, error) { return hostTree().tune(t), nil })
 	scanCall      = isolate.Register("scan-tasks", func(none) (Scan, error) { return scanTasks(), nil })
 )
@@ -80,6 +81,12 @@ func (c Clients) TargetSpace(ctx context.Context, m Mount, target Import) (Space
 // Reconnect has disconnected targets try again now. It leaves alone any that has connected meanwhile.
 func (c Clients) Reconnect(ctx context.Context, m Mount, targets []Import) error {
 	_, err := reconnectCall.Do(ctx, c.Pool, m.Path, targetsRequest{m, targets})
+	return err
+}
+
+// Pass hands an MGS's notices to their imports. One that is already connected to the named start ignores its notice.
+func (c Clients) Pass(ctx context.Context, notices []Notice) error {
+	_, err := noticeCall.Do(ctx, c.Pool, "", notices)
 	return err
 }
 

@@ -75,6 +75,7 @@ type Clients interface {
 	Space(ctx context.Context, m lustre.Mount) (lustre.Space, error)
 	TargetSpace(ctx context.Context, m lustre.Mount, target lustre.Import) (lustre.Space, error)
 	Reconnect(ctx context.Context, m lustre.Mount, targets []lustre.Import) error
+	Pass(ctx context.Context, notices []lustre.Notice) error
 	Tune(ctx context.Context, tuning lustre.Tuning) ([]lustre.Outcome, error)
 	ScanTasks(ctx context.Context) (lustre.Scan, error)
 }

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/mount"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
@@ -62,6 +63,7 @@ type loop struct {
 	prober   prober
 	tuning   tuning
 	tasks    tasks
+	notices  notices
 	report   report
 }
 
@@ -128,6 +130,7 @@ func (l *loop) turn() {
 		for _, m := range l.sortedMounts() {
 			l.tendMount(m)
 		}
+		l.passNotices()
 		l.releaseGuards()
 		l.tendTuning(&l.tuning, nil)
 		l.probe()
@@ -193,6 +196,10 @@ func (l *loop) editResources(edit func([]v1.LustreFileSystem) []v1.LustreFileSys
 
 func (l *loop) keepServerSettings(settings map[string]string) {
 	maps.DeleteFunc(settings, func(name, value string) bool {
+		if notice, isNotice := lustre.ParseNotice(name, value); isNotice {
+			l.notices.waiting = append(l.notices.waiting, notice)
+			return true
+		}
 		err := v1.CheckTunable(name, value)
 		if err != nil {
 			l.log.Warn("a setting from a server is not passed on", "name", name, "cause", err)

@@ -113,6 +113,9 @@ func (c clients) Reconnect(_ context.Context, handle lustre.Mount, targets []lus
 	return err
 }
 
+// Pass has nothing to do: a simulated target never restarts.
+func (clients) Pass(context.Context, []lustre.Notice) error { return nil }
+
 // defaults are the tunables that the simulated client has.
 var defaults = map[string]string{
 	"osc.*.max_rpcs_in_flight": "8", "osc.*.max_dirty_mb": "512", "osc.*.checksums": "1", "mdc.*.max_rpcs_in_flight": "8",

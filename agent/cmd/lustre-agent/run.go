@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/doctor"
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/node"
 )
 
@@ -39,6 +41,8 @@ func newRunCommand() *cobra.Command {
 			return err
 		}
 		defer m.close()
+		debug.SetGCPercent(50)
+		isolate.KeepSmall()
 		agent := node.New(m.options)
 		m.options.Log.Info("lustre-agent starts", "version", m.options.Version, "node", m.options.Name, "kernel", m.options.Host.Facts.Kernel)
 		parts := append(parts, func(ctx context.Context, _ *runningAgent) error { return agent.Run(ctx) })

@@ -1,0 +1,46 @@
+package lnet
+
+import (
+	"testing"
+
+	"github.com/lustre-agent/lustre-agent/agent/nid"
+)
+
+var tcp1 = nid.Net{Type: nid.TCP, Number: 1}
+
+// The lengths that each version's GET_LOCAL_NI wants, and the sizes of its structures, from lnet-dlc.h.
+var versions = []struct {
+	name                                   string
+	getLength, size, tunables, tail, index int
+}{
+	{"2.12", 2792, 2728, 52, 2728, 2716},
+	{"2.15", 872, 808, 52, 804, 792},
+	{"2.16", 988, 808, 168, 804, 792},
+	{"2.17", 992, 808, 172, 804, 792},
+}
+
+func TestInterfaceRequestsHaveEachVersionsLayout(t *testing.T) {
+	for _, v := range versions {
+		layout := layoutFor(v.getLength)
+		if get := layout.getBuffer(7); len(get) != v.getLength || order.Uint32(get[v.index:]) != 7 || order.Uint32(get[4:]) != 0x0001000B {
+			t.Errorf("%s: GET is %d bytes, without index 7 at %d", v.name, len(get), v.index)
+		}
+		bare := layout.addBuffer(NewInterface{Net: tcp1, Link: "eth1"})
+		if len(bare) != v.size || order.Uint64(bare[8:]) != 0x0002000100000000 || layout.parse(bare).Link != "eth1" {
+			t.Errorf("%s: a bare ADD is %d bytes and reads %+v; want %d, with no block to override the module's parameters", v.name, len(bare), layout.parse(bare), v.size)
+		}
+		tuned := layout.addBuffer(NewInterface{Net: tcp1, Link: "eth1", Tunables: Tunables{PeerCredits: new(int32(32))}})
+		peerCredits, credits := order.Uint32(tuned[v.tail+8:]), int32(order.Uint32(tuned[v.tail+16:]))
+		if len(tuned) != v.size+v.tunables || int(order.Uint32(tuned)) != len(tuned) || peerCredits != 32 || credits != -1 {
+			t.Errorf("%s: a tuned ADD is %d bytes with peer credits %d and credits %d; want %d, 32, -1", v.name, len(tuned), peerCredits, credits, v.size+v.tunables)
+		}
+	}
+}
+
+func TestRouteRequest(t *testing.T) {
+	route := Route{Net: nid.Net{Type: nid.O2IB}, Gateway: nid.NID{Host: "10.0.0.1", Net: tcp1}, Priority: 3}
+	buffer, err := routeBuffer(route)
+	if err != nil || len(buffer) != 184 || order.Uint64(buffer[16:]) != 0x000200010A000001 || order.Uint32(buffer[28:]) != 0xFFFFFFFF || parseRoute(buffer) != route {
+		t.Errorf("routeBuffer = %x, %v", buffer, err)
+	}
+}
