@@ -12,8 +12,8 @@ const (
 	PingTimeout = 2 * time.Second
 	// Overdue is how long a probe may go unanswered before the server is looked at more closely.
 	Overdue = time.Second
-	// silenceLimit is how long a server must stay silent, while being asked, to be lost.
-	silenceLimit = 4 * time.Second
+	// SilenceLimit is how long a server must stay silent, while being asked, to be lost.
+	SilenceLimit = 4 * time.Second
 	// returnWindow is how long after a server's return its targets may take to connect and still be called recovering.
 	returnWindow = 90 * time.Second
 )
@@ -27,8 +27,9 @@ type Server struct {
 	Misses  int
 	Stalled bool
 
-	Lost bool
-	Port lnet.PortState
+	Lost  bool
+	Port  lnet.PortState
+	drops int
 	// Returned is when it last stopped being lost.
 	Returned time.Time
 }
@@ -52,13 +53,19 @@ func (s Server) Answer(now time.Time) Server {
 // Miss notes an unanswered ping, and what a TCP connection met if one was tried.
 func (s Server) Miss(port lnet.PortState) Server {
 	s.Misses++
-	if port != lnet.PortUntried {
-		s.Port = port
+	switch {
+	case port == lnet.PortDropped && s.Port == lnet.PortRefused && s.drops < 3:
+		// Refusals are rate-limited, so a few that go missing change nothing.
+		s.drops++
+	case port != lnet.PortUntried:
+		s.Port, s.drops = port, 0
 	}
-	// A ping and a connection that both fail are two witnesses.
-	s.Lost = s.Lost || port != lnet.PortUntried && port != lnet.PortOpen
+	// A server that has never answered gets no benefit of the doubt: no mount depends on it yet.
+	s.Lost = s.Lost || s.Heard.IsZero() && s.portClosed()
 	return s
 }
+
+func (s Server) portClosed() bool { return s.Port != lnet.PortUntried && s.Port != lnet.PortOpen }
 
 // Observe takes in the state of LNet's sockets. Data from the server excuses pings that were stuck behind heavy I/O.
 func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
@@ -71,7 +78,7 @@ func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
 	if !s.Asked.IsZero() && heard.After(s.Asked) {
 		s.Asked = heard
 		if connection.Quiet < PingTimeout {
-			s.Misses = 0
+			s.Misses, s.Port = 0, lnet.PortUntried
 		}
 	}
 	return s
@@ -80,12 +87,12 @@ func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
 // Judge declares the server lost once it has been silent for long enough and two separate signs agree.
 func (s Server) Judge(now time.Time, lookupOverdue bool) Server {
 	signs := s.Misses
-	for _, sign := range []bool{s.Stalled, lookupOverdue} {
+	for _, sign := range []bool{s.Stalled, s.portClosed(), lookupOverdue} {
 		if sign {
 			signs++
 		}
 	}
-	s.Lost = s.Lost || !s.Asked.IsZero() && now.Sub(s.Asked) >= silenceLimit && signs >= 2
+	s.Lost = s.Lost || !s.Asked.IsZero() && now.Sub(s.Asked) >= SilenceLimit && signs >= 2
 	return s
 }
 

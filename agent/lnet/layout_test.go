@@ -1,6 +1,7 @@
 package lnet
 
 import (
+	"net/netip"
 	"testing"
 
 	"github.com/lustre-agent/lustre-agent/agent/nid"
@@ -42,5 +43,13 @@ func TestRouteRequest(t *testing.T) {
 	buffer, err := routeBuffer(route)
 	if err != nil || len(buffer) != 184 || order.Uint64(buffer[16:]) != 0x000200010A000001 || order.Uint32(buffer[28:]) != 0xFFFFFFFF || parseRoute(buffer) != route {
 		t.Errorf("routeBuffer = %x, %v", buffer, err)
+	}
+}
+
+func TestInterfaceThatLNetChoseIsFoundByItsAddress(t *testing.T) {
+	interfaces := []Interface{{NID: nid.NID{Host: "10.0.0.5", Net: tcp1}}}
+	nameLinks(interfaces, []Link{{Name: "eth0"}, {Name: "eth1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.5/24")}}})
+	if interfaces[0].Link != "eth1" {
+		t.Errorf("got %+v; want it on eth1", interfaces[0])
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -59,6 +60,18 @@ func listLinks() ([]Link, error) {
 		links[at].Addresses = append(links[at].Addresses, netip.PrefixFrom(ip, bits))
 	}
 	return links, nil
+}
+
+// nameLinks finds, by its address, the link of an interface that LNet chose by itself and lists without a name.
+func nameLinks(interfaces []Interface, links []Link) {
+	for i, ni := range interfaces {
+		address, _ := ni.NID.Addr()
+		for _, link := range links {
+			if ni.Link == "" && slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr() == address }) {
+				interfaces[i].Link = link.Name
+			}
+		}
+	}
 }
 
 func findEgress(destinations []netip.Addr, links []Link) map[netip.Addr]string {

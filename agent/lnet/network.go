@@ -36,6 +36,7 @@ type pingRequest struct {
 var (
 	readCall            = isolate.Register("lnet-read", readState)
 	resolveCall         = isolate.Register("resolve", resolve)
+	shortenRetriesCall  = isolate.Register("lnet-shorten-retries", shortenRetries)
 	startCall           = onDevice("lnet-start", device.configure)
 	stopCall            = onDevice("lnet-stop", func(d device, _ none) error { return d.unconfigure() })
 	addInterfaceCall    = onDevice("lnet-add-interface", device.addInterface)
@@ -65,6 +66,7 @@ func (n Network) Observe(ctx context.Context, destinations []netip.Addr) (State,
 	if state.Links, err = listLinks(); err != nil {
 		return state, err
 	}
+	nameLinks(state.Interfaces, state.Links)
 	state.Egress = findEgress(destinations, state.Links)
 	state.SourceRouted = listSourceRouted()
 	return state, nil
@@ -87,6 +89,22 @@ func (n Network) Stop(ctx context.Context) error {
 func (n Network) AddInterface(ctx context.Context, ni NewInterface) error {
 	_, err := addInterfaceCall.Do(ctx, n.Pool, "", ni)
 	return err
+}
+
+// ShortenRetries lowers ksocklnd's longest wait between two tries at a connection from its default of a minute to a second.
+// Otherwise a server that is back stays unused for as long as the wait has grown. Any other value is left alone.
+func (n Network) ShortenRetries(ctx context.Context) error {
+	_, err := shortenRetriesCall.Do(ctx, n.Pool, "", none{})
+	return err
+}
+
+func shortenRetries(none) (none, error) {
+	const parameter = "/sys/module/ksocklnd/parameters/max_reconnectms"
+	value, err := os.ReadFile(parameter)
+	if strings.TrimSpace(string(value)) == "60000" {
+		err = os.WriteFile(parameter, []byte("1000"), 0)
+	}
+	return none{}, ignore(err, os.ErrNotExist)
 }
 
 // DeleteInterface removes a local interface. Mounts that use it do not stop it.

@@ -1,6 +1,7 @@
 package lustre
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
@@ -53,7 +54,7 @@ func (c Clients) Instances(ctx context.Context) ([]Instance, error) {
 // Identify finds a mount's instance, given its file system's name and the instances known to be other mounts'.
 // It asks the mount itself, which needs the server, only if several are left. With no path it never does.
 func (c Clients) Identify(ctx context.Context, m Mount, claimed []Instance) (Instance, error) {
-	return identifyCall.Do(ctx, c.Pool, m.Path+m.Instance.FSName, identifyRequest{m, claimed})
+	return identifyCall.Do(ctx, c.Pool, cmp.Or(m.Path, m.Instance.FSName), identifyRequest{m, claimed})
 }
 
 // Read returns a mount's connections. If the instance has gone, the error is [os.ErrNotExist].

@@ -41,6 +41,7 @@ type Network interface {
 	Start(ctx context.Context, fromParameters bool) error
 	Stop(ctx context.Context) error
 	AddInterface(ctx context.Context, ni lnet.NewInterface) error
+	ShortenRetries(ctx context.Context) error
 	DeleteInterface(ctx context.Context, id nid.NID) error
 	AddRoute(ctx context.Context, route lnet.Route) error
 	DeleteRoute(ctx context.Context, route lnet.Route) error

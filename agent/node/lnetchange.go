@@ -111,6 +111,11 @@ func (l *loop) addInterface(ctx context.Context, found lnet.State, ni lnet.NewIn
 		return l.host.Network.AddInterface(ctx, ni)
 	})
 	if err == nil {
+		if ni.Net.Type == nid.TCP && slices.Contains(l.store.Boot.Get().Modules, ni.Net.Driver()) {
+			if err := l.host.Network.ShortenRetries(ctx); err != nil {
+				l.log.Warn("LNet keeps its long waits between connections", "cause", err)
+			}
+		}
 		return snapshot.Verdict{}
 	}
 	if errors.As(err, new(syscall.Errno)) {

@@ -16,7 +16,7 @@ import (
 
 const (
 	// settleLimit is how long a restarted agent may take to check what it found before it reports regardless.
-	settleLimit = 30 * time.Second
+	settleLimit = 60 * time.Second
 	// statusPeriod is how old the counters in the status file may get. Verdicts are written at once.
 	statusPeriod = 10 * time.Second
 	keptEvents   = 64

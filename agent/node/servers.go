@@ -88,6 +88,7 @@ func (l *loop) judgeServers() {
 		s := l.server(id)
 		s.metadata, s.awaited = metadata, false
 		if !s.Asked.IsZero() && !s.Lost {
+			l.due(s.Asked.Add(health.SilenceLimit))
 			suspicion = l.due(s.Asked.Add(health.Overdue)) || suspicion
 		}
 	}
@@ -176,13 +177,18 @@ func (l *loop) answered(s *server) {
 func (l *loop) answers(ctx context.Context, id nid.NID) bool {
 	ctx, cancel := context.WithTimeout(ctx, pingDeadline)
 	defer cancel()
-	return l.host.Network.Ping(ctx, id, health.PingTimeout) == nil
+	begun := time.Now()
+	err := l.host.Network.Ping(ctx, id, health.PingTimeout)
+	l.log.Debug("ping", "server", id, "took", time.Since(begun), "error", err)
+	return err == nil
 }
 
 func (l *loop) dial(ctx context.Context, address netip.AddrPort, timeout time.Duration) lnet.PortState {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return l.host.Network.Dial(ctx, address)
+	port := l.host.Network.Dial(ctx, address)
+	l.log.Debug("dial", "server", address, "port", port)
+	return port
 }
 
 // dialThenPing looks for a lost server's return. Pinging a dead one would only drive LNet and TCP deeper into their back-off.

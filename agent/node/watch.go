@@ -21,6 +21,7 @@ import (
 
 const (
 	defaultLostOSTPercent = 5
+	readPatience          = 45 * time.Second
 	detailPeriod          = 15 * time.Second
 	// evictionMemory is how long an eviction counts as an impairment.
 	evictionMemory = 10 * time.Minute
@@ -106,8 +107,8 @@ func (l *loop) tendWatch(m *attachment) snapshot.Verdict {
 	verdict := w.judgement.Verdict
 	if path, planned := l.network.status.Paths[w.source.String()]; planned && path.Fault.Reason != "" {
 		verdict, w.judgement.Cut = health.Fault(snapshot.LNetNotReady, path.Fault.Message, path.Fault.Next), true
-	} else if w.readErr != nil && !w.judgement.Cut && (len(w.client.Imports) == 0 || l.now.Sub(w.readAt) > time.Minute) {
-		verdict = l.unreadable(m)
+	} else if w.readErr != nil && !w.judgement.Cut {
+		verdict = l.unreadable(m, verdict)
 	}
 	switch {
 	case verdict.Ready && m.wanted && !w.tuning.done && !w.standing.Ready:
@@ -129,13 +130,24 @@ func (l *loop) tendWatch(m *attachment) snapshot.Verdict {
 	return verdict
 }
 
-// unreadable is the verdict on a mount whose connections cannot be seen.
-func (l *loop) unreadable(m *attachment) snapshot.Verdict {
-	servers := m.watch.source.NIDs()
-	if len(servers) > 0 && !slices.ContainsFunc(servers, func(id nid.NID) bool { return !l.server(id).Lost }) {
-		return health.Unreachable(servers, l.serverHealth(), l.network.port)
+// unreadable is the verdict on a mount whose connections cannot be seen. A busy node gets time before that is a fault.
+func (l *loop) unreadable(m *attachment, otherwise snapshot.Verdict) snapshot.Verdict {
+	w := m.watch
+	if len(w.client.Imports) == 0 {
+		otherwise = l.unlessMGSLost(m, otherwise)
 	}
-	return health.Fault(snapshot.Unresponsive, "its connections cannot be read: "+m.watch.readErr.Error(), "read this node's kernel log")
+	if !l.due(latest(w.found, w.readAt).Add(readPatience)) || otherwise.Reason != snapshot.Mounting && !otherwise.Ready {
+		return otherwise
+	}
+	return health.Fault(snapshot.Unresponsive, "its connections cannot be read: "+w.readErr.Error(), "read this node's kernel log")
+}
+
+func (l *loop) unlessMGSLost(m *attachment, otherwise snapshot.Verdict) snapshot.Verdict {
+	servers := m.watch.source.NIDs()
+	if len(servers) == 0 || slices.ContainsFunc(servers, func(id nid.NID) bool { return !l.server(id).Lost }) {
+		return otherwise
+	}
+	return health.Unreachable(servers, l.serverHealth(), l.network.port)
 }
 
 func (l *loop) judge(m *attachment) health.Judgement {
@@ -170,10 +182,7 @@ func (l *loop) whileMounting(m *attachment, otherwise snapshot.Verdict) snapshot
 	if judgement := l.judge(m); judgement.Cut {
 		return judgement.Verdict
 	}
-	if servers := m.watch.source.NIDs(); !slices.ContainsFunc(servers, func(id nid.NID) bool { return !l.server(id).Lost }) {
-		return health.Unreachable(servers, l.serverHealth(), l.network.port)
-	}
-	return otherwise
+	return l.unlessMGSLost(m, otherwise)
 }
 
 func (l *loop) readImports(m *attachment) {

@@ -132,7 +132,10 @@ func (in LNetInput) linksByRoute(net nid.Net) []string {
 	return links
 }
 
-const nextInterface = "bring the interface up, or correct spec.lnet.networks; the agent waits for it"
+const (
+	nextInterface = "bring the interface up, or correct spec.lnet.networks; the agent waits for it"
+	nextAddress   = "give the node its old address back, or stop what uses the mounts; the agent follows the change once they are unused, if it made the interface"
+)
 
 func (in LNetInput) linkFault(slot Slot) snapshot.Verdict {
 	link, exists := in.State.Link(slot.Link)
@@ -158,14 +161,16 @@ func (in LNetInput) interfaceFault(ni lnet.Interface) snapshot.Verdict {
 		}
 		return snapshot.Verdict{}
 	}
+	if ni.Link == "" {
+		return health.Fault(snapshot.AddressChanged, fmt.Sprintf("LNet has %s, but no interface has that address", ni.NID), nextAddress)
+	}
 	if fault := in.linkFault(Slot{ni.NID.Net, ni.Link}); fault.Reason != "" {
 		return fault
 	}
 	link, _ := in.State.Link(ni.Link)
 	address, _ := ni.NID.Addr()
 	if !slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr() == address }) {
-		return health.Fault(snapshot.AddressChanged, fmt.Sprintf("LNet has %s, but %s now has %s", ni.NID, ni.Link, link.Addresses[0].Addr()),
-			"give the node its old address back, or stop what uses the mounts; the agent follows the change once they are unused, if it made the interface")
+		return health.Fault(snapshot.AddressChanged, fmt.Sprintf("LNet has %s, but %s now has %s", ni.NID, ni.Link, link.Addresses[0].Addr()), nextAddress)
 	}
 	return snapshot.Verdict{}
 }

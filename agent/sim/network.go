@@ -123,7 +123,8 @@ func (n network) Dial(ctx context.Context, server netip.AddrPort) lnet.PortState
 func (network) Connections(uint16) (map[netip.Addr]lnet.Connection, error) {
 	return map[netip.Addr]lnet.Connection{}, nil
 }
-func (network) ResetStalled(netip.AddrPort) error { return nil }
+func (network) ShortenRetries(context.Context) error { return nil }
+func (network) ResetStalled(netip.AddrPort) error    { return nil }
 
 func (n network) PortHolder(uint16) string {
 	if taken, _ := ask(n.Node, func(s *State) (bool, error) { return s.PortTaken, nil }); taken {
