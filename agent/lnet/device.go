@@ -59,6 +59,7 @@ func (d device) read() (State, error) {
 		}
 		// An IPv6 interface comes back with nothing filled in.
 		if ni := layout.parse(buffer); ni.NID.Net != (nid.Net{}) && ni.NID.Net.Type != nid.Loopback {
+			ni.GivenUp = d.gaveUp(ni.NID)
 			state.Interfaces = append(state.Interfaces, ni)
 		}
 	}

@@ -44,6 +44,8 @@ type Interface struct {
 	NID  nid.NID `json:"nid"`
 	Link string  `json:"link"`
 	Up   bool    `json:"up"`
+	// GivenUp means that LNet takes the link to have failed, and sends nothing over it.
+	GivenUp bool `json:"givenUp,omitempty"`
 }
 
 // Route reaches a remote network through a router.

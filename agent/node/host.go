@@ -42,6 +42,7 @@ type Network interface {
 	Stop(ctx context.Context) error
 	AddInterface(ctx context.Context, ni lnet.NewInterface) error
 	ShortenRetries(ctx context.Context) error
+	Revive(link lnet.Link) error
 	DeleteInterface(ctx context.Context, id nid.NID) error
 	AddRoute(ctx context.Context, route lnet.Route) error
 	DeleteRoute(ctx context.Context, route lnet.Route) error

@@ -29,6 +29,7 @@ type network struct {
 	status    plan.LNetStatus
 	port      uint16
 	instances []lustre.Instance
+	revivals  revivals
 }
 
 func (n *network) forget() { n.status, n.stale = plan.LNetStatus{}, true }
@@ -108,6 +109,7 @@ func (l *loop) convergeLNet(ctx context.Context, in plan.LNetInput, missingDrive
 	if err := observe(); err != nil {
 		return plan.LNetStatus{}, err
 	}
+	l.revive(in.State)
 	changes := plan.LNet(in)
 	if changes.Waiting = nil; l.readOnly || reflect.DeepEqual(changes, plan.LNetChanges{}) {
 		return plan.JudgeLNet(in), nil
