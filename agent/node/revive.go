@@ -31,9 +31,9 @@ func (l *loop) revive(state lnet.State) {
 	r.count, r.last = r.count+1, time.Now()
 	for _, link := range links {
 		if err := l.host.Network.Revive(link); err != nil {
-			l.agent.options.Log.Warn("LNet has given up a working link", "error", err)
+			l.log.Warn("LNet has given up a working link", "cause", err)
 		} else {
-			l.agent.options.Log.Info("LNet had given up a working link, and was told to look again", "link", link.Name)
+			l.log.Info("LNet had given up a working link, and was told to look again", "link", link.Name)
 		}
 	}
 }
