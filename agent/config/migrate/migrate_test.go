@@ -3,6 +3,7 @@ package migrate
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"reflect"
 	"strings"
 	"testing"
@@ -213,6 +214,25 @@ global:
 }
 
 func TestLNetConf(t *testing.T) { run(t, lnetConfCases) }
+
+func TestRecordedExport(t *testing.T) {
+	recorded, err := os.ReadFile("testdata/2.17.0/lnetctl-export.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	run(t, []testCase{{
+		name: "2.17.0", in: string(recorded),
+		want: `imported: {
+			lnet: {
+				networks: [{name: tcp, interfaces: [eth0], tunables: {peer_timeout: 180, peer_credits: 16, peer_buffer_credits: 0, credits: 256, conns_per_peer: 1}}],
+				routes: [{network: o2ib1, gateway: 10.77.0.250@tcp, hops: 2, priority: 1}, {network: o2ib2, gateway: 10.77.0.251@tcp}]},
+			modules: {parameters: {lnet: {
+				lnet_numa_range: "0", lnet_interfaces_max: "200", lnet_peer_discovery_disabled: "0", lnet_drop_asym_route: "0",
+				lnet_retry_count: "2", lnet_transaction_timeout: "150", lnet_health_sensitivity: "100", lnet_recovery_interval: "1",
+				router_sensitivity_percentage: "100", lnet_response_tracking: "3", lnet_recovery_limit: "0"}}}}`,
+		notes: []string{"timeout: 50", "tos", "CPT", "peer", "lnd_timeout", "max_recovery_ping_interval"},
+	}})
+}
 
 func pv(name, spec string) string {
 	return "---\n{apiVersion: v1, kind: PersistentVolume, metadata: {name: " + name + "}, spec: {" + spec + "}}\n"

@@ -3,8 +3,8 @@ package cray
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -87,7 +87,7 @@ func wantedMirror(theirs *cray.FileSystem, mirror *v1.LustreFileSystem, now time
 			return wanted
 		}
 		// The resource may have been made again, and what its predecessor gave stays until that is known.
-		wanted.Annotations = mirror.Annotations
+		wanted.Annotations = maps.Clone(mirror.Annotations)
 		return wanted
 	}
 	if !hasOperator {
@@ -111,7 +111,10 @@ func conflict(wanted, mirror *v1.LustreFileSystem, standing []*v1.LustreFileSyst
 		return nil
 	}
 	for _, other := range standing {
-		owner := strings.TrimSuffix(other.Name+", which stands for "+other.Annotations[v1.AnnotationCraySource], ", which stands for ")
+		owner := other.Name
+		if source, isMirror := other.Annotations[v1.AnnotationCraySource]; isMirror {
+			owner += ", which stands for " + source
+		}
 		switch {
 		case other == mirror:
 		case other.Name == wanted.Name:

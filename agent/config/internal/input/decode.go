@@ -143,6 +143,9 @@ func (d *Decoded) mapping(node *yaml.Node, into reflect.Value, path string) {
 	pathOf := func(key string) string { return fmt.Sprintf("%s[%.100s]", path, key) }
 	d.entries(node, path, pathOf, func(key, child string, value *yaml.Node) {
 		element := reflect.New(into.Type().Elem()).Elem()
+		if isNull(value) && element.Kind() == reflect.Struct && len(d.Warnings) < MaxFindings {
+			d.Warnings = append(d.Warnings, d.At(child, "it has no value, so a cluster would drop the entry; write {}"))
+		}
 		d.value(value, element, child)
 		into.SetMapIndex(reflect.ValueOf(key).Convert(into.Type().Key()), element)
 	})
