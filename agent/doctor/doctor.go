@@ -100,17 +100,19 @@ func chain(fs snapshot.FileSystem) []Link {
 	if resting(fs) {
 		return []Link{{Name: "mount", Result: Warning, Reason: fs.Reason, Evidence: fs.Message, Fix: fs.Next}}
 	}
-	var all, answering []string
+	var all, answering, closed []string
 	for _, server := range fs.Servers {
 		if all = append(all, server.NID); server.Answers {
 			answering = append(answering, server.NID)
+		} else if server.Port != "" && server.Port != "open" {
+			closed = append(closed, server.NID+" ("+server.Port+")")
 		}
 	}
 	links := []Link{
 		{Name: "directory", Evidence: cmp.Or(fs.Path, fs.MountRoot)},
 		{Name: "name", Evidence: fs.Source},
 		{Name: "route", Evidence: brief(all)},
-		{Name: "port", Evidence: "not refused or dropped"},
+		{Name: "port", Evidence: "open on " + cmp.Or(brief(answering), "a server")},
 		{Name: "ping", Evidence: "answered by " + cmp.Or(brief(answering), "a server")},
 		{Name: "mount", Evidence: strings.Join(fs.Options, ",")},
 		{Name: "targets", Evidence: fs.Message},
@@ -126,6 +128,9 @@ func chain(fs snapshot.FileSystem) []Link {
 		default:
 			link.Result, link.Evidence = Skipped, ""
 		}
+	}
+	if port := &links[3]; port.Result == OK && len(closed) > 0 {
+		port.Result, port.Evidence = Warning, port.Evidence+", but not on "+brief(closed)
 	}
 	return append(links, warnings("health", fs.Verdict)...)
 }

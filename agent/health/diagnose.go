@@ -133,7 +133,7 @@ func (a Attempt) invalid() snapshot.Verdict {
 	if len(a.UnknownOptions) > 0 {
 		return Fault(snapshot.OptionRejected, "the kernel refused the options; unknown ones: "+List(a.UnknownOptions), next)
 	}
-	for _, complaint := range []string{"Unknown option", "SELinux"} {
+	for _, complaint := range []string{"Unknown option", "mount option", "SELinux"} {
 		if line := a.logged(complaint); line != "" {
 			return Fault(snapshot.OptionRejected, withoutPrefix(line), next)
 		}

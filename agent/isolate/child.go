@@ -16,6 +16,7 @@ type child struct {
 	socket    *os.File
 	in        *json.Decoder
 	exited    chan struct{}
+	started   time.Time
 	idleSince time.Time
 	scoped    bool
 }
@@ -49,7 +50,7 @@ func startChild(options Options) (*child, error) {
 		_ = ours.Close()
 		return nil, fmt.Errorf("start a child: %w", err)
 	}
-	c := &child{process: cmd.Process, socket: ours, in: json.NewDecoder(ours), exited: make(chan struct{})}
+	c := &child{process: cmd.Process, socket: ours, in: json.NewDecoder(ours), exited: make(chan struct{}), started: time.Now()}
 	go func() {
 		_ = cmd.Wait()
 		close(c.exited)

@@ -17,9 +17,10 @@ const (
 	maxRunning = 32
 	// slowCall is how long a call may take before it stops counting toward maxRunning and its child moves to a scope.
 	slowCall = time.Second
-	idleWait = 25 * time.Millisecond
+	// longestIdleWait bounds the wait for a child that is at work.
+	longestIdleWait = 300 * time.Millisecond
 	// spareLife is how long a second idle child is kept. The first stays for good.
-	spareLife = 15 * time.Second
+	spareLife = 5 * time.Second
 )
 
 // Options configure a [Pool]. The zero value runs children in the caller's own namespace.
@@ -43,6 +44,8 @@ type Pool struct {
 	closed bool
 	// freed is closed, and replaced, whenever a child becomes idle.
 	freed chan struct{}
+	// startCost is the shortest time in which a new child has answered.
+	startCost time.Duration
 }
 
 type activeCall struct {
@@ -55,7 +58,7 @@ var errClosed = errors.New("the agent is stopping")
 
 // NewPool returns a pool with no children yet.
 func NewPool(options Options) *Pool {
-	return &Pool{options: options, slots: make(chan struct{}, maxRunning), calls: map[string]*activeCall{}, freed: make(chan struct{})}
+	return &Pool{options: options, slots: make(chan struct{}, maxRunning), calls: map[string]*activeCall{}, freed: make(chan struct{}), startCost: longestIdleWait}
 }
 
 func (p *Pool) do(ctx context.Context, m message) (reply, error) {
@@ -96,9 +99,11 @@ func (p *Pool) do(ctx context.Context, m message) (reply, error) {
 	return reply{}, fmt.Errorf("%s: the child ended without an answer: %w", m.id(), err)
 }
 
-// awaitIdle gives a child that is at work a moment to finish. Most calls are far quicker than starting another.
+// awaitIdle gives a child that is at work as long to finish as it would take to start another. Most calls are far quicker.
 func (p *Pool) awaitIdle() {
-	timeout := time.After(idleWait)
+	p.mu.Lock()
+	timeout := time.After(p.startCost)
+	p.mu.Unlock()
 	for {
 		p.mu.Lock()
 		worthWaiting, freed := len(p.idle) == 0 && len(p.calls) > 0, p.freed
@@ -148,6 +153,9 @@ func (p *Pool) finish(id string, c *child) {
 	if p.closed {
 		c.kill()
 		return
+	}
+	if c.idleSince.IsZero() {
+		p.startCost = min(p.startCost, time.Since(c.started))
 	}
 	c.idleSince = time.Now()
 	p.idle = append(p.idle, c)

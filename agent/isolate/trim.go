@@ -13,6 +13,8 @@ import (
 // KeepSmall gives back, from time to time, the memory that only start-up needed: free heap, and the pages of the binary
 // that were touched once. Those are clean, so the kernel maps in again whichever are still in use.
 func KeepSmall() {
+	// A huge page would round each small heap up to megabytes. Children inherit this.
+	_ = unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0)
 	var trimAfter func(time.Duration)
 	trimAfter = func(wait time.Duration) {
 		time.AfterFunc(wait, func() {

@@ -130,7 +130,7 @@ func TestOthersMountsAreAdoptedOrWatchedAndNeverUndone(t *testing.T) {
 		r.configure()
 		r.awaitGone("a")
 		r.stop()
-		if err := r.newAgent(false).Teardown(t.Context()); err == nil {
+		if err := r.newAgent(false).Teardown(r.t.Context()); err == nil {
 			t.Error("teardown took the modules from under someone's mounts")
 		}
 		if got := []int{r.mountID(root("a")), r.mountID(root("b")), r.mountID("/srv/x")}; !slices.Equal(got, []int{2, 3, 4}) {
