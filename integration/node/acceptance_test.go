@@ -128,14 +128,17 @@ func TestFromColdToSchedulable(t *testing.T) {
 			}
 		}
 	})
-	each("it is small", func(t *testing.T, c client) {
+	measure := func(t *testing.T, c client) {
 		size, err := c.guest.Footprint(lab.Context(t))
 		lab.Check(t, err)
 		t.Logf("%+v", size)
 		if size.Processes == 0 || size.Processes > 4 {
-			t.Errorf("the idle agent has %d processes", size.Processes)
+			t.Errorf("the agent has %d processes", size.Processes)
 		}
-	})
+	}
+	each("it has few processes after bring-up", measure)
+	clients[0].Keeps(time.Minute, rig.Ready)
+	each("and when it has been idle for a minute", measure)
 	each("kill -9 harms neither a write nor the labels", func(t *testing.T, c client) {
 		unchanged := c.pin("scratch")
 		finish := c.startWriter("scratch")

@@ -22,7 +22,9 @@ func newClient(t testing.TB, version string, nics ...lab.NIC) client {
 	t.Helper()
 	s := theSite(t)
 	g := s.Guest(t, lab.GuestOptions{Name: fmt.Sprint("client", s.clients.Add(1)), Lustre: version, NICs: nics})
-	node, err := rig.Install(lab.Context(t), s.Lab, g, s.program)
+	program, err := lab.Build("agent/cmd/lustre-agent")
+	lab.Check(t, err)
+	node, err := rig.Install(lab.Context(t), s.Lab, g, program)
 	lab.Check(t, err)
 	t.Cleanup(func() {
 		if t.Failed() {

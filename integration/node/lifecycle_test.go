@@ -97,7 +97,7 @@ func TestTroubledHost(t *testing.T) {
 		c.Stop(syscall.SIGKILL)
 		c.sh(`for f in $(find /var/lib/lustre-agent /run/lustre-agent -type f -size +0); do truncate -s $(($(wc -c <$f) / 2)) $f; done`)
 		c.Start()
-		c.Await(rig.Ready, rig.Says("lustre-agent/"))
+		c.Await(rig.Ready, rig.Says("is damaged"))
 		c.wantResponsive()
 	})
 	unchanged()

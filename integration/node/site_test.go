@@ -38,7 +38,6 @@ func source(server netip.Addr, path string) string { return server.String() + "@
 type site struct {
 	*lab.Lab
 	first, second *lab.Server
-	program       string
 	clients       atomic.Int32
 }
 
@@ -57,9 +56,6 @@ func TestMain(m *testing.M) {
 }
 
 func (s *site) start() (err error) {
-	if s.program, err = lab.Build("agent/cmd/lustre-agent"); err != nil {
-		return err
-	}
 	if s.Lab, err = lab.Open(); err != nil {
 		return err
 	}

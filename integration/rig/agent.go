@@ -21,7 +21,7 @@ func Drive(t testing.TB, node Node) Agent {
 	earlier := len(node.Log())
 	t.Cleanup(func() {
 		if log := node.Log()[earlier:]; t.Failed() && log != "" {
-			t.Logf("the agent's log ends:\n%s", log[max(0, len(log)-6000):])
+			t.Logf("the agent's log ends:\n%s", log[max(0, len(log)-4000):])
 		}
 	})
 	return Agent{t, node}
