@@ -157,6 +157,8 @@ func (l *loop) ping(id nid.NID, s *server) {
 		}
 		return func() {
 			if !answered {
+				// The fault may be on this side, in a way that raised no event.
+				l.network.stale = l.network.stale || s.Misses == 0
 				s.Server = s.Miss(port)
 				return
 			}
