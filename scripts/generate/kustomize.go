@@ -27,7 +27,11 @@ type kustomization struct {
 
 var (
 	base     = kustomization{"base", "platform=kubernetes"}
-	overlays = []kustomization{{"eks", "platform=eks,fsx.enabled=true"}, {"openshift", "platform=openshift,monitoring.enabled=true"}}
+	overlays = []kustomization{
+		{"eks", "platform=eks"},
+		{"eks-fsx", "platform=eks,fsx.enabled=true"},
+		{"openshift", "platform=openshift,monitoring.enabled=true"},
+	}
 )
 
 func (k kustomization) dir() string { return "daemonset/kustomize/" + k.name }
