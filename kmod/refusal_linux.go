@@ -93,7 +93,7 @@ func explain(step Step, err error, log []string, policy Policy) *Problem {
 		p.Reason, p.Fix = KernelMismatch, "supply modules that were built for kernel "+release
 	case errors.Is(err, unix.ENOEXEC), errors.Is(err, unix.EBADMSG):
 		p.Reason, p.Fix = ModuleDamaged, "replace the file with an intact copy that was built for kernel "+release
-	case errors.Is(err, unix.EINVAL) && len(step.Settings) > 0:
+	case (errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ERANGE)) && len(step.Settings) > 0:
 		p.Message += fmt.Sprintf(", given %s", step.Settings)
 		p.Reason, p.Fix = ParameterRejected, "check those values, which the module judges as it starts; if they are right, read the kernel's log"
 	default:

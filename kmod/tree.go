@@ -24,7 +24,8 @@ const maxTreeEntries = 100_000
 type Tree struct {
 	root, dir string
 	// files maps a module's name to its path, relative to dir unless it is absolute.
-	files map[string]string
+	files    map[string]string
+	resolved sync.Map
 	// aliases and builtin are seldom needed.
 	aliases func() string
 	builtin func() map[string]bool
@@ -111,10 +112,24 @@ func precedence(file string) int {
 }
 
 func (t *Tree) locate(file string) (string, error) {
-	if path.IsAbs(file) {
-		return within(t.root, file)
+	if !path.IsAbs(file) {
+		file = path.Join(t.dir, file)
 	}
-	return within(t.root, t.dir, file)
+	// Resolving costs a system call for each part of a path, so a directory is resolved only once.
+	parent, base := path.Split(file)
+	dir, known := t.resolved.Load(parent)
+	if !known {
+		resolved, err := within(t.root, parent)
+		if err != nil {
+			return "", err
+		}
+		dir, _ = t.resolved.LoadOrStore(parent, resolved)
+	}
+	where := filepath.Join(dir.(string), base)
+	if info, err := os.Lstat(where); err == nil && info.Mode().IsRegular() {
+		return where, nil
+	}
+	return within(t.root, file)
 }
 
 func (t *Tree) exists(file string) bool {

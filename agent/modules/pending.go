@@ -118,7 +118,7 @@ func (p *pass) changeTo(set *moduleSet) *snapshot.PendingUpgrade {
 	if len(parts) == 0 {
 		return nil
 	}
-	change.Message = strings.Join(parts, ", and ")
+	change.Message = strings.Join(parts, "; ")
 	return change
 }
 

@@ -126,7 +126,7 @@ func TestRecipes(t *testing.T) {
 		w.sh(t, `"$IMAGES/build.sh" rhcos localhost/layered --base localhost/system --key "$KEY" --certificate "$CERTIFICATE" zstd.rpm
 			root=$(files localhost/layered)
 			lustre-agent kmod verify --root "$root" `+signed+`
-			if grep -rl 'PRIVATE KEY' "$root" || find "$root" -name lustre-agent | grep .; then exit 1; fi`)
+			if grep -rlF -e "$(sed -n 5p "$KEY")" "$root" || find "$root" -name lustre-agent | grep .; then exit 1; fi`)
 		w.fails(t, `"$IMAGES/build.sh" rhcos localhost/wrong --base localhost/system other.rpm`, "KernelMismatch", w.release, w.other)
 	})
 
