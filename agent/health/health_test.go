@@ -23,7 +23,7 @@ func at(seconds float64) time.Time { return epoch.Add(time.Duration(seconds * fl
 
 // healthyMount has the MGS at 0, MDTs at 1 and 2, and 20 OSTs from 3 on.
 func healthyMount() Mount {
-	m := Mount{Path: "/m", Port: 988, Proved: true, LostOSTPercent: 5, Troubled: map[string]time.Duration{}, Servers: map[nid.NID]Server{}}
+	m := Mount{Path: "/m", Port: 988, Proved: true, WasReady: true, LostOSTPercent: 5, Troubled: map[string]time.Duration{}, Servers: map[nid.NID]Server{}}
 	m.Imports = []lustre.Import{{Target: "MGS", Kind: snapshot.MGS, State: lustre.Full, Server: mds}}
 	for i := range 2 {
 		m.Imports = append(m.Imports, lustre.Import{Target: fmt.Sprintf("fs-MDT%04x", i), Kind: snapshot.MDT, State: lustre.Full, Server: mds})
@@ -65,6 +65,7 @@ func TestTheTableOfPartialFailures(t *testing.T) {
 		{"failover", func(m *Mount) { m.Imports[1].FailedOver = true }, true, snapshot.FailedOver, "fs-MDT0000"},
 		{"one slow lookup", func(m *Mount) { m.LookupFailures = 1 }, true, snapshot.Mounted, ""},
 		{"lookups keep failing", func(m *Mount) { m.LookupFailures, m.LookupError = 2, "EIO" }, false, snapshot.Unresponsive, "EIO"},
+		{"OSTs that have yet to connect", func(m *Mount) { in(lustre.Connecting, time.Second, 3, 4)(m); m.WasReady = false }, false, snapshot.Mounting, "connecting"},
 		{"no probe yet", func(m *Mount) { m.Proved = false }, false, snapshot.Mounting, "probe"},
 	} {
 		m := healthyMount()

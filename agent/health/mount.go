@@ -28,7 +28,9 @@ type Mount struct {
 	Servers  map[nid.NID]Server
 	Port     uint16
 	// Proved means that a probe has passed since the mount was found and since its last fault.
-	Proved         bool
+	Proved bool
+	// WasReady gives imports that are reconnecting the benefit of the doubt. A mount becomes ready only on connected ones.
+	WasReady       bool
 	LookupFailures int
 	LookupError    string
 	LostOSTPercent int
@@ -76,7 +78,7 @@ func Judge(now time.Time, m Mount) Judgement {
 	case m.LookupFailures >= lookupFailureLimit:
 		j.Verdict = Fault(snapshot.Unresponsive, "the servers answer but the mount does not: "+m.LookupError,
 			"check the metadata server's load and this node's kernel log; if the mount stays dead, run lustre-agent unmount --force")
-	case !m.Proved && (len(mdts.connecting) > 0 || osts.unavailable()+len(osts.connecting) > tolerated):
+	case !m.WasReady && (len(mdts.connecting) > 0 || osts.unavailable()+len(osts.connecting) > tolerated):
 		j.Verdict = Fault(snapshot.Mounting, "connecting to the targets", "")
 	case !m.Proved || len(m.Imports) == 0:
 		j.Verdict = Fault(snapshot.Mounting, "waiting for a probe to pass", "")

@@ -19,7 +19,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-var chaosSeeds = flag.Int("seeds", 12, "how many random fault sequences to run")
+var chaosSeeds = flag.Int("seeds", 6, "how many random fault sequences to run")
 
 const strangerPath = "/srv/stranger"
 

@@ -143,3 +143,13 @@ func TestNodeSendsAtMostOneProbeASecond(t *testing.T) {
 		})
 	})
 }
+
+func TestMountWithADeadOSTIsNeverReady(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.change(func(s *sim.State) { s.OSS, s.Outages[oss] = oss, sim.Blackhole })
+		r.start(false)
+		r.configure(fileSystem("a", mgs))
+		r.keeps(20*time.Second, "it is not ready", notReady)
+		r.awaitReason(0, "a", snapshot.TargetsUnavailable)
+	})
+}

@@ -155,7 +155,7 @@ func (l *loop) judge(m *attachment) health.Judgement {
 	evidence := health.Mount{
 		Path: m.record.Path, Imports: w.client.Imports, Troubled: map[string]time.Duration{},
 		Servers: l.serverHealth(), Port: l.network.port,
-		Proved: w.proved(), LookupFailures: w.lookupFailures, LostOSTPercent: defaultLostOSTPercent,
+		Proved: w.proved(), WasReady: w.standing.Ready, LookupFailures: w.lookupFailures, LostOSTPercent: defaultLostOSTPercent,
 	}
 	for target, since := range w.troubled {
 		evidence.Troubled[target] = w.readAt.Sub(since)
@@ -197,7 +197,7 @@ func (l *loop) readImports(m *attachment) {
 			claimed = append(claimed, other.record.Instance)
 		}
 	}
-	mounted := m.presence == plan.Present
+	mounted, begun := m.presence == plan.Present, l.now
 	l.startRoutine(&w.read, 10*time.Second, func(ctx context.Context) func() {
 		var client lustre.Client
 		var err error
@@ -211,6 +211,7 @@ func (l *loop) readImports(m *attachment) {
 		if err == nil {
 			client, err = l.host.Clients.Read(ctx, handle, detailed)
 		}
+		took := time.Since(begun)
 		return func() {
 			if m.watch != w || errors.Is(err, context.Canceled) {
 				return
@@ -220,6 +221,8 @@ func (l *loop) readImports(m *attachment) {
 			}
 			if w.readErr, w.read.next = err, l.after(time.Second); err == nil {
 				l.applyImports(m, client, detailed)
+				// On a node that is short of CPU, reading must not add to that.
+				w.read.next = latest(w.read.next, l.now.Add(min(2*took, time.Second)))
 			}
 		}
 	})
