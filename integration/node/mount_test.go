@@ -152,6 +152,19 @@ func TestServerSideChanges(t *testing.T) {
 			c.Await(rig.Degraded("live", snapshot.TargetsDeactivated), rig.Says("OST0001"))
 		})
 	}
+
+	clients[0].sh("chmod 700 %s", rig.MountRoot("live"))
+	server.Sh(t, "lctl set_param mdt.livefs-MDT0000.root_squash=99:99")
+	for _, c := range clients {
+		c.step("a probe that root squash refuses proves that the server lives/"+c.guest.Lustre, func(t *testing.T, c client) {
+			rig.WantText(t, c.sh("stat %s/unseen 2>&1 || true", rig.MountRoot("live")), "Permission denied")
+			c.Keeps(10*time.Second, rig.Ready)
+			c.Stop(syscall.SIGTERM)
+			c.guest.Await(t, "umount %s", rig.MountRoot("live"))
+			c.Start()
+			c.Await(rig.Ready)
+		})
+	}
 }
 
 func TestMountsMadeByOthers(t *testing.T) {
