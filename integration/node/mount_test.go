@@ -107,7 +107,14 @@ func TestTunables(t *testing.T) {
 			c.want("32\n64\n8", inFlight("testfs")+";"+paramScript("osc/testfs-*/max_dirty_mb")+";"+inFlight("otherfs"))
 		})
 		c.step("a misspelt name and a rejected value are reported", func(_ *testing.T, c client) {
-			c.Await(rig.Degraded("other", snapshot.TunableNotApplied), rig.Says("max_rcps_in_flight"), rig.Says("9999"))
+			c.Await(rig.Degraded("other", snapshot.TunableNotApplied), rig.Says("max_rcps_in_flight"),
+				rig.FileSystem("other", "with one unknown and one rejected", func(fs *snapshot.FileSystem) bool {
+					states := map[string]snapshot.TunableState{}
+					for _, tunable := range fs.Tunables {
+						states[tunable.Value] = tunable.State
+					}
+					return states["4"] == snapshot.TunableUnknown && states["9999"] == snapshot.TunableRejected
+				}))
 		})
 		c.step("a change by hand and a remount are both undone", func(t *testing.T, c client) {
 			restored := `test "$(` + inFlight("testfs") + `)" = 32`

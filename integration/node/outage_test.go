@@ -4,6 +4,7 @@ package node
 
 import (
 	"net/http"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -83,11 +84,14 @@ func TestLostOSS(t *testing.T) {
 		lost := lab.Fault{Kind: lab.Blackhole, Server: secondAddr}
 		sick := []rig.Condition{rig.Failing("split", snapshot.TargetsUnavailable), rig.Says("OST0001")}
 
-		c.step("before the mount", func(_ *testing.T, c client) {
+		c.step("before the mount", func(t *testing.T, c client) {
 			heal := c.fault(lost)
 			c.Configure(rig.FileSystemYAML("split", splitfs))
 			c.Start()
 			c.Await(sick...)
+			if strings.Contains(c.guest.Log(), "stage=split ready=true") {
+				t.Error("the file system was called ready before its OST had ever answered")
+			}
 			heal()
 			c.Await(rig.Ready)
 		})
