@@ -2,15 +2,18 @@ package fleet
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"path"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
 
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/kube"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -88,6 +91,8 @@ type counter struct {
 func (c *counter) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := c.next.RoundTrip(request)
 	switch {
+	case err == nil && path.Base(request.URL.Path) == v1.FileSystemResource && request.URL.Query().Has("watch"):
+		response.Body = countedBody{response.Body}
 	case request.Method != http.MethodPatch:
 	case err == nil && response.StatusCode == http.StatusOK:
 		c.agent.writes.Add(1)
@@ -95,6 +100,18 @@ func (c *counter) RoundTrip(request *http.Request) (*http.Response, error) {
 		c.agent.failures.Add(1)
 	}
 	return response, err
+}
+
+// watchedBytes is what all agents have read from their watches of file systems.
+// The server's apiserver_watch_events_sizes gives far less than arrives.
+var watchedBytes atomic.Int64
+
+type countedBody struct{ io.ReadCloser }
+
+func (b countedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	watchedBytes.Add(int64(n))
+	return n, err
 }
 
 // stateOf is a node whose modules and LNet work, and whose file system "scratch" has the given reason.

@@ -18,14 +18,14 @@ import (
 // cost is what the API server's own metrics say that a phase took.
 type cost struct {
 	nodeWrites, lists, events, rejected float64
-	// statusBytes were sent to the watchers of file systems.
+	// statusBytes reached the agents' watches of file systems, and are counted there.
 	statusBytes float64
 	// openWatches of Nodes and of our kinds are counted when the phase ends.
 	openWatches float64
 }
 
 func measure(b *testing.B, phase func()) cost {
-	before := scrape(b)
+	before, bytesBefore := scrape(b), watchedBytes.Load()
 	phase()
 	after := scrape(b)
 	grown := func(name string, labels match) float64 { return sum(after[name], labels) - sum(before[name], labels) }
@@ -36,7 +36,7 @@ func measure(b *testing.B, phase func()) cost {
 		lists:       grown(requests, match{"resource": watched, "verb": {"LIST"}}),
 		events:      grown(requests, match{"resource": {"events"}, "verb": {"POST", "PATCH"}}),
 		rejected:    grown(requests, match{"code": {"429"}}),
-		statusBytes: grown("apiserver_watch_events_sizes", match{"resource": {v1.FileSystemResource}}),
+		statusBytes: float64(watchedBytes.Load() - bytesBefore),
 		openWatches: sum(after["apiserver_longrunning_requests"], match{"resource": watched, "verb": {"WATCH"}}),
 	}
 }
@@ -62,7 +62,7 @@ func sum(family *dto.MetricFamily, labels match) (total float64) {
 			}
 		}
 		if matched == len(labels) {
-			total += metric.GetCounter().GetValue() + metric.GetGauge().GetValue() + metric.GetHistogram().GetSampleSum()
+			total += metric.GetCounter().GetValue() + metric.GetGauge().GetValue()
 		}
 	}
 	return total
