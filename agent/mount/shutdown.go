@@ -6,13 +6,15 @@ import (
 	"path/filepath"
 
 	"github.com/coreos/go-systemd/v22/unit"
+
+	"github.com/lustre-agent/lustre-agent/agent/host"
 )
 
 // shutdownOrder is a drop-in for the unit that systemd makes for each mount that it sees. Units stop in reverse order:
 // pods, then this mount, then the network. A dead server may hold the unmount up for the timeout and no longer.
 const shutdownOrder = `# Written by lustre-agent.
 [Unit]
-After=network.target network-online.target
+After=network.target network-online.target ` + host.ShutdownUnit + `
 Before=kubepods.slice kubelet.service containerd.service crio.service lustre-agent.service
 
 [Mount]

@@ -24,7 +24,9 @@ type Host struct {
 	Mounts    Mounts
 	Clients   Clients
 	Watch     func(context.Context, host.Watcher) error
-	Stuck     func() []snapshot.StuckChild
+	// BoundShutdown is what [host.View.BoundShutdown] does.
+	BoundShutdown func(ctx context.Context, on bool) error
+	Stuck         func() []snapshot.StuckChild
 }
 
 // Modules is what [modules.Manager] does.

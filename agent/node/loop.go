@@ -62,6 +62,7 @@ type loop struct {
 	servers  map[nid.NID]*server
 	prober   prober
 	tuning   tuning
+	shutdown job
 	tasks    tasks
 	notices  notices
 	report   report
@@ -131,6 +132,7 @@ func (l *loop) turn() {
 			l.tendMount(m)
 		}
 		l.passNotices()
+		l.boundShutdown()
 		l.releaseGuards()
 		l.tendTuning(&l.tuning, nil)
 		l.probe()

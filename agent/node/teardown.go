@@ -36,5 +36,8 @@ func (l *loop) teardown() error {
 	if len(left) > 0 {
 		return fmt.Errorf("%s could not be released; unmount what is there, and run teardown again", strings.Join(left, ", "))
 	}
+	if err := l.host.BoundShutdown(l.ctx, false); err != nil {
+		l.log.Info("the shutdown unit was not stopped", "cause", err)
+	}
 	return l.agent.options.Dirs.Remove()
 }

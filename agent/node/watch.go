@@ -259,14 +259,14 @@ func (l *loop) applyImports(m *attachment, client lustre.Client, detailed bool) 
 	w.client, w.troubled, w.readAt = client, troubled, l.now
 
 	// Reading costs time in proportion to the targets, so large file systems are read less often.
-	targets := time.Duration(len(client.Imports))
+	cost := time.Duration(len(client.Imports)) * time.Millisecond
 	switch {
 	case len(troubled) == 0 && !w.judgement.Cut:
-		w.read.next = l.after(max(4*time.Second, targets*15*time.Millisecond))
+		w.read.next = l.after(max(4*time.Second, 15*cost))
 	case w.standing.Reason == "":
-		w.read.next = l.after(min(max(l.now.Sub(w.found)/4, 20*time.Millisecond), 500*time.Millisecond) + targets*time.Millisecond)
+		w.read.next = l.after(min(max(l.now.Sub(w.found)/4, 20*time.Millisecond), 500*time.Millisecond) + cost)
 	default:
-		w.read.next = l.after(400*time.Millisecond + targets*time.Millisecond)
+		w.read.next = l.after(400*time.Millisecond + cost)
 	}
 	l.again()
 }

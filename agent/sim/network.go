@@ -126,8 +126,8 @@ func (network) Connections(uint16) (map[netip.Addr]lnet.Connection, error) {
 func (network) ShortenRetries(context.Context) error { return nil }
 
 // Revive has nothing to do: the simulated LNet never gives up a working link.
-func (network) Revive(lnet.Link) error { return nil }
-func (network) ResetStalled(netip.AddrPort) error    { return nil }
+func (network) Revive(lnet.Link) error            { return nil }
+func (network) ResetStalled(netip.AddrPort) error { return nil }
 
 func (n network) PortHolder(uint16) string {
 	if taken, _ := ask(n.Node, func(s *State) (bool, error) { return s.PortTaken, nil }); taken {

@@ -123,7 +123,8 @@ func (n *Node) Host() node.Host {
 	return node.Host{
 		Facts:     host.Facts{BootID: fmt.Sprintf("simulated-boot-%d", boot), Kernel: "6.1.0-simulated", CPUs: 8, MemoryBytes: 32 << 30},
 		Simulated: true, Modules: kernelModules{n}, Network: network{n}, Mounts: mounts{n}, Clients: clients{n},
-		Watch: n.watch, Stuck: func() []snapshot.StuckChild { return []snapshot.StuckChild{} },
+		BoundShutdown: func(context.Context, bool) error { return nil },
+		Watch:         n.watch, Stuck: func() []snapshot.StuckChild { return []snapshot.StuckChild{} },
 	}
 }
 

@@ -105,13 +105,14 @@ func (m *machine) openReal() error {
 	pool := isolate.NewPool(children)
 	m.root, m.pool, m.close = view.Root, pool, pool.Close
 	m.options.Host = node.Host{
-		Facts:   view.Facts(),
-		Modules: modules.New(modules.Options{HostRoot: view.Root, StateDir: dirs.Lasting, Pool: pool, Log: m.options.Log}),
-		Network: lnet.Network{Pool: pool},
-		Mounts:  mount.Mounts{Pool: pool, TablePath: view.MountTable},
-		Clients: lustre.Clients{Pool: pool},
-		Watch:   view.Watch,
-		Stuck:   pool.Stuck,
+		Facts:         view.Facts(),
+		Modules:       modules.New(modules.Options{HostRoot: view.Root, StateDir: dirs.Lasting, Pool: pool, Log: m.options.Log}),
+		Network:       lnet.Network{Pool: pool},
+		Mounts:        mount.Mounts{Pool: pool, TablePath: view.MountTable},
+		Clients:       lustre.Clients{Pool: pool},
+		Watch:         view.Watch,
+		BoundShutdown: view.BoundShutdown,
+		Stuck:         pool.Stuck,
 	}
 	return nil
 }
