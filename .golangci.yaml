@@ -53,6 +53,9 @@ linters:
     rules:
       - path: _test\.go
         linters: [bodyclose]
+      # Its successor merges events that differ only in their message.
+      - text: GetEventRecorderFor is deprecated
+        linters: [staticcheck]
 
 issues:
   max-issues-per-linter: 0

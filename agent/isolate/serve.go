@@ -95,7 +95,7 @@ func lock(dir, id string) (unlock func(), err error) {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
 	if err != nil {
 		// A full or missing directory must not stop the work; the pool still guards this agent's own calls.
-		return func() {}, nil //nolint:nilerr // see above
+		return func() {}, nil
 	}
 	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
 		_ = file.Close()

@@ -67,8 +67,8 @@ type Manager struct {
 	dir    string
 	images *imageCache
 
-	mu     sync.Mutex
-	state  *state
+	mu    sync.Mutex
+	state *state
 	// surveys are kept apart, so that a caller that alternates does not start afresh each time.
 	surveys map[mode]*survey
 	// now is the clock, which tests move.

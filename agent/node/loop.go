@@ -32,7 +32,7 @@ const (
 // loop is the agent's state. Only the goroutine in run touches it.
 type loop struct {
 	agent    *Agent
-	ctx      context.Context //nolint:containedctx // the life of the loop and of all its jobs
+	ctx      context.Context // the life of the loop and of all its jobs
 	host     Host
 	log      *slog.Logger
 	store    state.Store

@@ -80,7 +80,7 @@ func (w walker) list(ctx context.Context, r root, fd int) error {
 		entries, err := dir.file.ReadDir(entriesAtOnce)
 		for _, entry := range entries {
 			if ctx.Err() != nil {
-				return nil //nolint:nilerr // Run reports why the job ended
+				return nil // Run reports why the job ended
 			}
 			if !entry.IsDir() && !entry.Type().IsRegular() {
 				continue

@@ -87,7 +87,7 @@ func (u *unpacker) addArchive(blob io.Reader) error {
 	archive := tar.NewReader(plain)
 	for {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			_, err = io.Copy(io.Discard, plain)
 			return err
 		} else if err != nil {

@@ -38,7 +38,7 @@ type reconciler struct {
 
 // Setup adds the controllers to mgr.
 func Setup(ctx context.Context, mgr manager.Manager) error {
-	//nolint:staticcheck // The newer recorder merges events that differ only in their message, which here is the cause.
+	// The newer recorder merges events that differ only in their message, which here is the cause.
 	r := &reconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorderFor(v1.Group)}
 	err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Node{}, errandIndex, func(node client.Object) []string {
 		return errand.Claims(node.GetAnnotations())

@@ -44,7 +44,7 @@ type reconciler struct {
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager) error {
-	//nolint:staticcheck // The newer recorder merges events that differ only in their message, which here names the pods.
+	// The newer recorder merges events that differ only in their message, which here names the pods.
 	r := &reconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorderFor(v1.Group)}
 	return builder.ControllerManagedBy(mgr).Named("volumes").
 		WithOptions(controller.Options{

@@ -56,6 +56,48 @@ metadata:
   labels:
     app.kubernetes.io/name: lustre-agent
     app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-admission
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - namespaces
+  - persistentvolumeclaims
+  - persistentvolumes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ""
+  resources:
+  - pods
+  verbs:
+  - list
+- apiGroups:
+  - admissionregistration.k8s.io
+  resourceNames:
+  - lustre-agent
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  verbs:
+  - get
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
   name: lustre-agent-controller
 rules:
 - apiGroups:
@@ -111,6 +153,31 @@ rules:
   verbs:
   - create
   - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-fsx
+rules:
+- apiGroups:
+  - ""
+  resources:
+  - persistentvolumes
+  - persistentvolumeclaims
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -190,11 +257,43 @@ metadata:
   labels:
     app.kubernetes.io/name: lustre-agent
     app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-admission
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lustre-agent-admission
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent-controller
+  namespace: lustre-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
   name: lustre-agent-controller
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: lustre-agent-controller
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent-controller
+  namespace: lustre-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-fsx
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: lustre-agent-fsx
 subjects:
 - kind: ServiceAccount
   name: lustre-agent-controller
@@ -652,6 +751,10 @@ spec:
                 - message: write NIDs like 10.0.0.1@tcp:10.0.0.2@tcp; after '@' comes
                     an LNet network such as tcp or o2ib, not an interface
                   rule: self.matches(r'^\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?([,:]\s*[\w.:-]*\w\.?\s*(@\s*(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f|lo)\d*\s*)?)*$')
+                - message: an IPv4 address has four numbers from 0 to 255, with no
+                    leading zeros
+                  rule: '!self.matches(r''^([^/]*[,:])?\s*(\d+\.){0,3}(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4,}|0\d+)(\.\d+){0,3}\s*@\s*(tcp|o2ib)'')
+                    || self.matches(r''^[^/]*(::|(:[[:xdigit:]]+){7})'')'
               mountOptions:
                 description: MountOptions has one option in each item, such as flock
                   or noatime.
@@ -828,6 +931,10 @@ spec:
                 - message: the subdirectory may not hold '..'; give the path from
                     the file system's root
                   rule: '!self.matches(r''/\.\.(/|\s*$)'')'
+                - message: an IPv4 address has four numbers from 0 to 255, with no
+                    leading zeros
+                  rule: '!self.matches(r''^([^/]*[,:])?\s*(\d+\.){0,3}(25[6-9]|2[6-9]\d|[3-9]\d\d|\d{4,}|0\d+)(\.\d+){0,3}\s*@\s*(tcp|o2ib)'')
+                    || self.matches(r''^[^/]*(::|(:[[:xdigit:]]+){7})'')'
               subdirectory:
                 description: Subdirectory is mounted in place of the file system's
                   root. Immutable.
@@ -1137,6 +1244,8 @@ spec:
       - args:
         - --health-listen=:9989
         - --metrics-listen=:9990
+        - --admission-listen=:9443
+        - --admission-strict-groups=auto
         command:
         - /lustre-agent-controller
         env:
@@ -1154,6 +1263,10 @@ spec:
               fieldPath: metadata.namespace
         image: localhost/lustre-agent:0.1.0
         imagePullPolicy: IfNotPresent
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 3
         livenessProbe:
           failureThreshold: 4
           httpGet:
@@ -1167,6 +1280,8 @@ spec:
           name: health
         - containerPort: 9990
           name: metrics
+        - containerPort: 9443
+          name: webhook
         readinessProbe:
           httpGet:
             path: /readyz
@@ -1200,6 +1315,109 @@ spec:
       - key: CriticalAddonsOnly
         operator: Exists
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: lustre-agent-webhook
+      namespace: lustre-agent
+      path: /mutate-pod
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!request.namespace.matches(''^(kube-|openshift-|openshift$)'')'
+    name: not-a-system-namespace
+  name: mount.lustre-agent.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - lustre-agent
+    - key: lustre-agent.io/inject
+      operator: In
+      values:
+      - "true"
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods/ephemeralcontainers
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: lustre-agent-webhook
+      namespace: lustre-agent
+      path: /mutate-pod
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!request.namespace.matches(''^(kube-|openshift-|openshift$)'')'
+    name: not-a-system-namespace
+  name: mount-legacy.lustre-agent.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - lustre-agent
+    - key: lustre-agent.io/inject
+      operator: DoesNotExist
+    - key: openpolicyagent.org/webhook
+      operator: Exists
+    - key: openpolicyagent.org/webhook
+      operator: NotIn
+      values:
+      - ignore
+  reinvocationPolicy: IfNeeded
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods/ephemeralcontainers
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -1215,6 +1433,25 @@ spec:
       app.kubernetes.io/component: controller
       app.kubernetes.io/name: lustre-agent
   unhealthyPodEvictionPolicy: AlwaysAllow
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-admission
+  namespace: lustre-agent
+rules:
+- apiGroups:
+  - ""
+  resourceNames:
+  - lustre-agent-webhook
+  resources:
+  - secrets
+  verbs:
+  - get
+  - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -1271,6 +1508,23 @@ metadata:
   labels:
     app.kubernetes.io/name: lustre-agent
     app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-admission
+  namespace: lustre-agent
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: lustre-agent-admission
+subjects:
+- kind: ServiceAccount
+  name: lustre-agent-controller
+  namespace: lustre-agent
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
   name: lustre-agent-controller
   namespace: lustre-agent
 roleRef:
@@ -1281,6 +1535,33 @@ subjects:
 - kind: ServiceAccount
   name: lustre-agent-controller
   namespace: lustre-agent
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-webhook
+  namespace: lustre-agent
+type: Opaque
+---
+apiVersion: v1
+kind: Service
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-webhook
+  namespace: lustre-agent
+spec:
+  ports:
+  - name: https
+    port: 443
+    targetPort: webhook
+  selector:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/name: lustre-agent
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -1379,6 +1660,41 @@ spec:
     name: oldTaints
 ---
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-not-opted-in
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+      - key: lustre-agent.io/inject
+        operator: NotIn
+        values:
+        - "true"
+    objectSelector:
+      matchLabels:
+        lustre-agent.io/mount: "true"
+    resourceRules:
+    - apiGroups:
+      - ""
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      resources:
+      - pods
+  validations:
+  - expression: '!(''lustre-agent.io/inject'' in namespaceObject.metadata.labels)
+      && namespaceObject.metadata.labels[?''openpolicyagent.org/webhook''].orValue(''ignore'')
+      != ''ignore'''
+    message: the pod gets no Lustre, since its namespace has not opted in; label the
+      namespace lustre-agent.io/inject=true
+---
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   labels:
@@ -1389,3 +1705,196 @@ spec:
   policyName: lustre-agent-nodes
   validationActions:
   - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-not-opted-in
+spec:
+  policyName: lustre-agent-not-opted-in
+  validationActions:
+  - Warn
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent
+webhooks:
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: lustre-agent-webhook
+      namespace: lustre-agent
+      path: /validate-pod
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!request.namespace.matches(''^(kube-|openshift-|openshift$)'')'
+    name: not-a-system-namespace
+  name: identity.lustre-agent.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - lustre-agent
+    - key: lustre-agent.io/inject
+      operator: In
+      values:
+      - "true"
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods/ephemeralcontainers
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: lustre-agent-webhook
+      namespace: lustre-agent
+      path: /validate-pod
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!request.namespace.matches(''^(kube-|openshift-|openshift$)'')'
+    name: not-a-system-namespace
+  name: identity-legacy.lustre-agent.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - lustre-agent
+    - key: lustre-agent.io/inject
+      operator: DoesNotExist
+    - key: openpolicyagent.org/webhook
+      operator: Exists
+    - key: openpolicyagent.org/webhook
+      operator: NotIn
+      values:
+      - ignore
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - CREATE
+    resources:
+    - pods
+    scope: Namespaced
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - pods/ephemeralcontainers
+    scope: Namespaced
+  sideEffects: None
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: lustre-agent-webhook
+      namespace: lustre-agent
+      path: /validate-binding
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!request.namespace.matches(''^(kube-|openshift-|openshift$)'')'
+    name: not-a-system-namespace
+  - expression: object.?status.?phase.orValue('') == 'Bound' && oldObject.?status.?phase.orValue('')
+      != 'Bound'
+    name: concerns-lustre
+  name: binding.lustre-agent.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - lustre-agent
+    - key: lustre-agent.io/inject
+      operator: In
+      values:
+      - "true"
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - persistentvolumeclaims/status
+    scope: Namespaced
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 10
+- admissionReviewVersions:
+  - v1
+  clientConfig:
+    service:
+      name: lustre-agent-webhook
+      namespace: lustre-agent
+      path: /validate-binding
+      port: 443
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '!request.namespace.matches(''^(kube-|openshift-|openshift$)'')'
+    name: not-a-system-namespace
+  - expression: object.?status.?phase.orValue('') == 'Bound' && oldObject.?status.?phase.orValue('')
+      != 'Bound'
+    name: concerns-lustre
+  name: binding-legacy.lustre-agent.io
+  namespaceSelector:
+    matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values:
+      - lustre-agent
+    - key: lustre-agent.io/inject
+      operator: DoesNotExist
+    - key: openpolicyagent.org/webhook
+      operator: Exists
+    - key: openpolicyagent.org/webhook
+      operator: NotIn
+      values:
+      - ignore
+  rules:
+  - apiGroups:
+    - ""
+    apiVersions:
+    - v1
+    operations:
+    - UPDATE
+    resources:
+    - persistentvolumeclaims/status
+    scope: Namespaced
+  sideEffects: NoneOnDryRun
+  timeoutSeconds: 10

@@ -1,5 +1,22 @@
 # Generated from the Helm chart by `make generate`. Do not edit.
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-site-uid
+rules:
+- apiGroups:
+  - security.openshift.io
+  resourceNames:
+  - lustre-agent-site-uid
+  resources:
+  - securitycontextconstraints
+  verbs:
+  - use
+---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
@@ -234,3 +251,42 @@ subjects:
 - kind: ServiceAccount
   name: lustre-agent
   namespace: lustre-agent
+---
+allowHostDirVolumePlugin: false
+allowHostIPC: false
+allowHostNetwork: false
+allowHostPID: false
+allowHostPorts: false
+allowPrivilegeEscalation: false
+allowPrivilegedContainer: false
+allowedCapabilities:
+- NET_BIND_SERVICE
+apiVersion: security.openshift.io/v1
+fsGroup:
+  type: RunAsAny
+kind: SecurityContextConstraints
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-site-uid
+readOnlyRootFilesystem: false
+requiredDropCapabilities:
+- ALL
+runAsUser:
+  type: MustRunAsNonRoot
+seLinuxContext:
+  type: MustRunAs
+seccompProfiles:
+- runtime/default
+supplementalGroups:
+  type: RunAsAny
+volumes:
+- configMap
+- csi
+- downwardAPI
+- emptyDir
+- ephemeral
+- persistentVolumeClaim
+- projected
+- secret
