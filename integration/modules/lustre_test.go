@@ -141,7 +141,7 @@ func TestFromRegistryThroughUpgrade(t *testing.T) {
 		return slices.ContainsFunc(m.NextKernels, func(k snapshot.NextKernel) bool { return k.Release == "6.99.0-test" && !k.Usable })
 	})
 	wantText(t, g.Sh(t, "lustre-agent status"), "6.99.0-test")
-	g.Await(t, "wget -qO- 127.0.0.1:9988/metrics | grep 6.99.0-test")
+	g.Await(t, "busybox wget -qO- http://127.0.0.1:9988/metrics | grep 6.99.0-test")
 	cluster.Eventually(t, func() error {
 		if events, err := c.Kubectl("get", "events", "--all-namespaces"); err != nil || !strings.Contains(events, "6.99.0-test") {
 			return fmt.Errorf("no event names the kernel: %s: %w", events, err)
