@@ -38,10 +38,13 @@ func (m *timings) add(name string, took time.Duration) {
 		m.samples = map[string][]time.Duration{}
 	}
 	m.samples[name] = append(m.samples[name], took.Round(100*time.Millisecond))
+	fmt.Printf("%s  %s: %.1f s\n", time.Now().Format(time.TimeOnly), name, took.Seconds())
 }
 
 // print does not use b.Log, which cuts long output short.
 func (m *timings) print() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(m.samples)) {
 		sorted := slices.Sorted(slices.Values(m.samples[name]))
 		fmt.Printf("%-36s median %5.1f s, %5.1f to %5.1f s  %v\n", name,
@@ -109,13 +112,23 @@ func stockSubject(b *testing.B, version string) subject {
 	}}
 }
 
+var outages = []time.Duration{70 * time.Second, 240 * time.Second, 100 * time.Second, 180 * time.Second, 130 * time.Second}
+
 // BenchmarkOutage blackholes a server for 70 to 240 s. It times the signal's turn, and after the outage the
 // moment when the signal is good again and a new file has been written and synced.
+// Between the outages it times the answer for a server that is absent from the start.
 func BenchmarkOutage(b *testing.B) {
 	plane := startControlPlane(b)
 	lab.Check(b, plane.Apply(benchResources()))
-	var subjects []subject
+	var (
+		subjects, idleAgents []subject
+		times                timings
+		background           errgroup.Group
+	)
+	defer times.print()
 	for _, version := range versions(b) {
+		mounter := newStockClient(b, version)
+		background.Go(func() error { return times.absentWithMount(b.Context(), mounter) })
 		for _, load := range []string{"idle", "busy"} {
 			for _, s := range []subject{agentSubject(b, plane, version), stockSubject(b, version)} {
 				s.name = fmt.Sprintf("%s %s %s", version, load, s.name)
@@ -123,28 +136,30 @@ func BenchmarkOutage(b *testing.B) {
 					s.sh("while :; do dd if=/dev/zero of=%s/load bs=256K count=1 conv=fsync status=none || true; sleep 1; done &", s.dir("scratch"))
 				}
 				subjects = append(subjects, s)
+				if load == "idle" && s.guest.PID != 0 {
+					idleAgents = append(idleAgents, s)
+				}
 			}
 		}
 	}
-	var times timings
-	defer times.print()
-	for run, seconds := range []time.Duration{70, 110, 150, 195, 240} {
+	for run, length := range outages {
+		times.absentWithAgent(b, plane, idleAgents, run)
 		time.Sleep(30 * time.Second) // idle imports disconnect after 20 s
 		ctx, cancel := context.WithTimeout(b.Context(), 3*lab.Patience)
 		for _, s := range subjects {
 			lab.Check(b, poll(ctx, func() bool { return s.healthy(ctx) }))
 		}
 		heal := theSite(b).Fault(b, lab.Fault{Kind: lab.Blackhole, Server: secondAddr})
-		outage, over := context.WithTimeout(ctx, seconds*time.Second)
+		outage, over := context.WithTimeout(ctx, length)
 		// A signal that never turns counts as the whole outage.
-		times.each(b, "detect", subjects, func(s subject) error {
+		times.each(b, "detect", time.Now(), subjects, func(s subject) error {
 			_ = poll(outage, func() bool { return !s.healthy(outage) })
 			return nil
 		})
 		<-outage.Done()
 		over()
 		heal()
-		times.each(b, "recover", subjects, func(s subject) error {
+		times.each(b, "recover", time.Now(), subjects, func(s subject) error {
 			return poll(ctx, func() bool {
 				if !s.healthy(ctx) {
 					return false
@@ -155,11 +170,11 @@ func BenchmarkOutage(b *testing.B) {
 		})
 		cancel()
 	}
+	lab.Check(b, background.Wait())
 }
 
 // each times one piece of work for all the subjects at once.
-func (m *timings) each(b *testing.B, what string, subjects []subject, work func(subject) error) {
-	start := time.Now()
+func (m *timings) each(b *testing.B, what string, start time.Time, subjects []subject, work func(subject) error) {
 	var group errgroup.Group
 	for _, s := range subjects {
 		group.Go(func() error {
@@ -173,35 +188,30 @@ func (m *timings) each(b *testing.B, what string, subjects []subject, work func(
 	lab.Check(b, group.Wait())
 }
 
-// BenchmarkAbsentServer times a new resource's way to ServerUnreachable, beside mount's way to an error.
-func BenchmarkAbsentServer(b *testing.B) {
-	var subjects []subject
-	for _, version := range versions(b) {
-		c := newClient(b, version)
-		c.Configure(benchResources())
-		c.Start()
-		c.Await(rig.Ready)
-		subjects = append(subjects, subject{client: c, name: version + " agent"}, subject{client: newStockClient(b, version), name: version + " stock"})
+func absentSource(run int) string { return source(lab.Address(0, 250+run), "testfs") }
+
+// absentWithAgent times the way from kubectl apply of a resource to ServerUnreachable.
+func (m *timings) absentWithAgent(b *testing.B, plane controlPlane, agents []subject, run int) {
+	ctx, start := lab.Context(b), time.Now()
+	lab.Check(b, plane.Apply(rig.FileSystemYAML("absent", absentSource(run), "required: false")))
+	m.each(b, "absent", start, agents, func(s subject) error {
+		_, err := rig.Await(ctx, s.guest, rig.Failing("absent", snapshot.ServerUnreachable))
+		return err
+	})
+	_, err := plane.Kubectl("delete", "lustrefilesystem", "absent")
+	lab.Check(b, err)
+}
+
+// absentWithMount times mount's way to an error, once for each run.
+func (m *timings) absentWithMount(ctx context.Context, c client) error {
+	for run := range outages {
+		start := time.Now()
+		if _, err := c.guest.Run(ctx, "if mount -t lustre "+absentSource(run)+" /mnt; then false; fi"); err != nil {
+			return err
+		}
+		m.add("absent "+c.guest.Lustre+" stock", time.Since(start))
 	}
-	var times timings
-	defer times.print()
-	for run := range 5 {
-		name, absent := fmt.Sprint("absent", run), source(lab.Address(0, 250+run), "testfs")
-		ctx := lab.Context(b)
-		times.each(b, "absent", subjects, func(s subject) error {
-			if s.guest.PID == 0 {
-				_, err := s.guest.Run(ctx, "if mount -t lustre "+absent+" /mnt; then false; fi")
-				return err
-			}
-			if err := s.guest.WriteConfig(ctx, benchResources()+rig.FileSystemYAML(name, absent)); err != nil {
-				return err
-			}
-			return poll(ctx, func() bool {
-				state, err := rig.Status(ctx, s.guest)
-				return err == nil && rig.Failing(name, snapshot.ServerUnreachable).Holds(state)
-			})
-		})
-	}
+	return nil
 }
 
 // BenchmarkFalseAlarms counts the times that a healthy node is called not ready, while its one CPU is saturated,
