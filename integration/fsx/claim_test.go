@@ -53,6 +53,8 @@ func newSite(t *testing.T) *site {
 	s.witness = stockClient(t, l, s.server, "2.15")
 	s.witness.Sh(t, "chmod 777 "+mountPoint)
 	s.node = s.Join(t, kubenode.NodeOptions{GuestOptions: lab.GuestOptions{Lustre: "2.15"}})
+	// A tunnel device in each pod keeps its eth0 from having the host's index, which a 2.15 client mistakes for its own link.
+	s.node.Sh(t, "modprobe ipip")
 
 	values := "fsx: {enabled: true}\ncontroller:\n  replicas: 1\n  extraArgs: [--fsx-poll-interval=2s]\n  env:\n"
 	for _, variable := range fsxserver.Environment(s.apiURL) {

@@ -18,7 +18,7 @@ func stockClient(t testing.TB, l *lab.Lab, server *lab.Server, version string) *
 	g := l.Guest(t, lab.GuestOptions{Lustre: version})
 	lab.Check(t, g.InstallLustreTools(lab.Context(t)))
 	lab.Check(t, g.Install(lab.Context(t), binary, "/usr/local/bin/lustre-agent"))
-	g.Sh(t, "modprobe lustre; lctl set_param debug=0; mkdir -p %[2]s; mount -t lustre %[1]s %[2]s", server.Source("testfs"), mountPoint)
+	g.Sh(t, "modprobe lustre; mkdir -p %[2]s; mount -t lustre %[1]s %[2]s", server.Source("testfs"), mountPoint)
 	return g
 }
 

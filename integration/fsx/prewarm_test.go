@@ -105,10 +105,9 @@ func queuesExactlyTheReleased(t *testing.T, server *lab.Server, g *lab.Guest, di
 	}
 }
 
-// BenchmarkPrewarmWalk alternates the commands, each on cold caches. Emulated guests are short of CPU and not
-// of network, so it also runs with a delay on the wire, which is what a parallel walk is there to hide.
+// BenchmarkPrewarmWalk alternates the commands, each on cold caches.
 func BenchmarkPrewarmWalk(b *testing.B) {
-	const directories, filesEach, rounds = 5, 100, 5
+	const directories, filesEach, rounds = 10, 100, 5
 	l := lab.New(b)
 	server := l.Server(b, lab.ServerOptions{}, "testfs")
 	g := stockClient(b, l, server, "2.15")
@@ -120,29 +119,22 @@ func BenchmarkPrewarmWalk(b *testing.B) {
 		{"lfs", "find . -type f -print0 | xargs -0 lfs hsm_state | grep -c released"},
 		{"lfs-P16", "find . -type f -print0 | xargs -0 -P 16 -n 64 lfs hsm_state | grep -c released"},
 	}
-	for _, delay := range []time.Duration{0, 5 * time.Millisecond} {
-		b.Run(fmt.Sprint("delay=", delay), func(b *testing.B) {
-			if delay > 0 {
-				server.Sh(b, "tc qdisc replace dev eth0 root netem delay %dms", delay.Milliseconds())
+	seconds := make([][]float64, len(commands))
+	for range rounds {
+		for i, command := range commands {
+			g.Sh(b, "lctl set_param ldlm.namespaces.*.lru_size=clear; echo 2 >/proc/sys/vm/drop_caches")
+			start := time.Now()
+			if found := g.Sh(b, "cd %s; %s", mountPoint, command.script); found != fmt.Sprint(directories*filesEach/10) {
+				b.Fatalf("%s found %s released files", command.name, found)
 			}
-			seconds := make([][]float64, len(commands))
-			for range rounds {
-				for i, command := range commands {
-					g.Sh(b, "lctl set_param ldlm.namespaces.*.lru_size=clear; echo 2 >/proc/sys/vm/drop_caches")
-					start := time.Now()
-					if found := g.Sh(b, "cd %s; %s", mountPoint, command.script); found != fmt.Sprint(directories*filesEach/10) {
-						b.Fatalf("%s found %s released files", command.name, found)
-					}
-					seconds[i] = append(seconds[i], time.Since(start).Seconds())
-				}
-			}
-			for i, command := range commands {
-				slices.Sort(seconds[i])
-				b.ReportMetric(seconds[i][rounds/2], command.name+"-s")
-				b.Logf("%s: median %.2f s, from %.2f to %.2f", command.name, seconds[i][rounds/2], seconds[i][0], seconds[i][rounds-1])
-			}
-			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(seconds[0][rounds/2]/seconds[1][rounds/2], "prewarm/lfs")
-		})
+			seconds[i] = append(seconds[i], time.Since(start).Seconds())
+		}
 	}
+	for i, command := range commands {
+		slices.Sort(seconds[i])
+		b.ReportMetric(seconds[i][rounds/2], command.name+"-s")
+		b.Logf("%s: median %.2f s, from %.2f to %.2f", command.name, seconds[i][rounds/2], seconds[i][0], seconds[i][rounds-1])
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(seconds[0][rounds/2]/seconds[1][rounds/2], "prewarm/lfs")
 }
