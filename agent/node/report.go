@@ -169,7 +169,7 @@ func (l *loop) settle(node *snapshot.Node) {
 	r, loaded := &l.report, l.stack.result
 	pulling := loaded.Reason == snapshot.WaitingForModules && !l.stack.wanted.CheckOnly && !l.readOnly && !l.tearingDown && l.stack.startFault.Reason == ""
 	r.decided = l.accepted != nil && loaded.Reason != "" && !pulling && !l.drain.active &&
-		(!l.stack.networkUp || l.network.status.Reason != "" && !l.network.stale) &&
+		(!l.stack.networkUp || l.network.status.Reason != "" && !l.network.stale && l.serversAsked()) &&
 		!slices.ContainsFunc(l.sortedMounts(), func(m *attachment) bool { return m.verdict.Reason == snapshot.Mounting || m.unmounting })
 	if r.last == nil {
 		r.settled = !l.store.Restarted && !slices.ContainsFunc(l.table, mount.Entry.IsLustre)

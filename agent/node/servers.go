@@ -226,3 +226,14 @@ func (l *loop) pingAndDial(ctx context.Context, id nid.NID, address netip.AddrPo
 	}
 	return false, <-dialled
 }
+
+// serversAsked reports whether each server that an earlier agent found lost has been tried again.
+// A single look, as by the doctor, has no later chance and waits for every server.
+func (l *loop) serversAsked() bool {
+	for _, s := range l.servers {
+		if s.Lost && s.Misses == 0 || l.once && l.readOnly && !s.Lost && s.Heard.IsZero() {
+			return false
+		}
+	}
+	return true
+}
