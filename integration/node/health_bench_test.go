@@ -112,36 +112,37 @@ func stockSubject(b *testing.B, version string) subject {
 	}}
 }
 
-var outages = []time.Duration{70 * time.Second, 240 * time.Second, 100 * time.Second, 180 * time.Second, 130 * time.Second}
+var outages = []time.Duration{70 * time.Second, 80 * time.Second, 100 * time.Second, 120 * time.Second, 240 * time.Second}
 
 // BenchmarkOutage blackholes a server for 70 to 240 s. It times the signal's turn, and after the outage the
 // moment when the signal is good again and a new file has been written and synced.
 // Between the outages it times the answer for a server that is absent from the start.
 func BenchmarkOutage(b *testing.B) {
+	for _, version := range versions(b) {
+		b.Run(version, func(b *testing.B) { measureOutages(b, version) })
+	}
+}
+
+func measureOutages(b *testing.B, version string) {
 	plane := startControlPlane(b)
 	lab.Check(b, plane.Apply(benchResources()))
 	var (
-		subjects, idleAgents []subject
-		times                timings
-		background           errgroup.Group
+		times      timings
+		background errgroup.Group
 	)
 	defer times.print()
-	for _, version := range versions(b) {
-		mounter := newStockClient(b, version)
-		background.Go(func() error { return times.absentWithMount(b.Context(), mounter) })
-		for _, load := range []string{"idle", "busy"} {
-			for _, s := range []subject{agentSubject(b, plane, version), stockSubject(b, version)} {
-				s.name = fmt.Sprintf("%s %s %s", version, load, s.name)
-				if load == "busy" {
-					s.sh("while :; do dd if=/dev/zero of=%s/load bs=256K count=1 conv=fsync status=none || true; sleep 1; done &", s.dir("scratch"))
-				}
-				subjects = append(subjects, s)
-				if load == "idle" && s.guest.PID != 0 {
-					idleAgents = append(idleAgents, s)
-				}
-			}
+	mounter := newStockClient(b, version)
+	background.Go(func() error { return times.absentWithMount(b.Context(), mounter) })
+	subjects := []subject{stockSubject(b, version), stockSubject(b, version), agentSubject(b, plane, version), agentSubject(b, plane, version)}
+	for i := range subjects {
+		s, load := &subjects[i], "idle"
+		if i%2 == 1 {
+			load = "busy"
+			s.sh("while :; do dd if=/dev/zero of=%s/load bs=256K count=1 conv=fsync status=none || true; sleep 1; done &", s.dir("scratch"))
 		}
+		s.name = fmt.Sprintf("%s %s %s", version, load, s.name)
 	}
+	idleAgents := subjects[2:3]
 	for run, length := range outages {
 		times.absentWithAgent(b, plane, idleAgents, run)
 		time.Sleep(30 * time.Second) // idle imports disconnect after 20 s
