@@ -27,20 +27,11 @@ func BenchmarkPodVolumes(b *testing.B) {
 	}
 	boundBefore, stockBefore := clients("bound"), clients("stock")
 
-	node := l.Guest(b, lab.GuestOptions{Lustre: "2.17", MemoryMiB: 3072})
+	node := bootPlainNode(b, l, server.Source("bound"))
 	lab.Check(b, node.InstallLustreTools(lab.Context(b)))
-	for name, pkg := range map[string]string{"lustre-agent": "agent/cmd/lustre-agent", "podvolumes": "integration/cmd/podvolumes"} {
-		program, err := lab.Build(pkg)
-		lab.Check(b, err)
-		lab.Check(b, node.Install(lab.Context(b), program, "/usr/local/bin/"+name))
-	}
-	lab.Check(b, node.WriteFile(lab.Context(b), "/etc/bench.yaml", fmt.Appendf(nil,
-		"---\n{apiVersion: lustre-agent.io/v1, kind: LustreFileSystem, metadata: {name: bound}, spec: {source: %q, mountRoot: /mnt/bound}}", server.Source("bound"))))
-	node.Sh(b, "mkdir -p /var/lib/kubelet/plugins_registry; systemd-run lustre-agent run --config /etc/bench.yaml --kubelet-dir /var/lib/kubelet")
-	node.Await(b, "wget -qO- 127.0.0.1:9988/readyz")
 
 	var plugin, stock, ratios []float64
-	for line := range strings.Lines(node.Sh(b, "podvolumes -resource bound -source %s -subdirectory part", server.Source("stock"))) {
+	for line := range strings.Lines(node.Sh(b, "podvolumes -source %s -subdirectory part race 100", server.Source("stock"))) {
 		var ours, theirs float64
 		_, err := fmt.Sscan(line, &ours, &theirs)
 		lab.Check(b, err)

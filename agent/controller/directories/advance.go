@@ -115,7 +115,7 @@ func (r *reconciler) handOver(ctx context.Context, j job, made claimdir.Made) er
 	}
 	r.events.Eventf(j.claim, corev1.EventTypeNormal, reason, "directory %s of file system %s, for %s", j.record.path(), j.record.FileSystem, j.pv.Spec.Capacity.Storage())
 	if made.NoQuota != "" {
-		r.events.Eventf(j.claim, corev1.EventTypeWarning, "SizeNotEnforced", "the size is not enforced, since the server takes no project quota: %s", made.NoQuota)
+		r.events.Eventf(j.claim, corev1.EventTypeWarning, "SizeNotEnforced", "the server does not enforce the size: %s", made.NoQuota)
 	}
 	return nil
 }

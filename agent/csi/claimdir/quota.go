@@ -26,6 +26,7 @@ const (
 	setQuota       = 0x800008
 	projectQuota   = 2
 	validBlocks    = 1
+	validUsage     = 2
 )
 
 // attributes is struct fsxattr of linux/fs.h.
@@ -82,7 +83,21 @@ func (d Directory) limit(dir beneath.Dir, owner Owner) error {
 			return fmt.Errorf("set the project ID: %w", err)
 		}
 	}
-	return setLimit(file, current.project, (uint64(d.Bytes)+1023)/1024)
+	kiB := (uint64(d.Bytes) + 1023) / 1024
+	if err := setLimit(file, current.project, kiB); err != nil {
+		return err
+	}
+	// The quota master takes a limit even if the targets cannot count toward it.
+	q := quota{command: getQuota, kind: projectQuota, id: current.project}
+	switch err := ioctl(file, ioctlQuota, &q); {
+	case err != nil:
+		return fmt.Errorf("read the quota of project %d: %w", current.project, err)
+	case q.hardKiB != kiB:
+		return fmt.Errorf("project %d has a limit of %d KiB, not %d: %w", current.project, q.hardKiB, kiB, unix.EOPNOTSUPP)
+	case q.valid&validUsage == 0:
+		return fmt.Errorf("project %d has its limit, but the targets do not count its usage: %w", current.project, unix.EOPNOTSUPP)
+	}
+	return nil
 }
 
 // unlimit frees the project, unless somebody has put the directory in one of their own.

@@ -1,62 +1,126 @@
-// Command podvolumes runs in a lab guest. It gives many pods a volume in two ways by turns: from the agent's plugin,
-// called as the kubelet calls it, and with one mount.lustre each. It prints the nanoseconds of both, a pod to a line.
+// Command podvolumes runs in a lab guest that has no kubelet, and makes the calls that one or the controller would cause.
+//
+//	podvolumes publish POD | unpublish POD   call the agent's plugin for the resource "fs"
+//	podvolumes make JSON | remove JSON       work on a claim's directory
+//	podvolumes race PODS                     time the plugin beside mount.lustre, in nanoseconds, a pod to a line
 package main
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"log"
 	"os"
 	"os/exec"
-	"path/filepath"
+	"strconv"
 	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/lustre-agent/lustre-agent/agent/csi/beneath"
+	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
 	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
 )
 
+const podsDir = "/var/lib/kubelet/pods/"
+
 func main() {
-	kubeletDir := flag.String("kubelet-dir", "/var/lib/kubelet", "the agent's --kubelet-dir")
-	resource := flag.String("resource", "", "the LustreFileSystem to bind from")
-	source := flag.String("source", "", "what mount.lustre mounts")
-	subdirectory := flag.String("subdirectory", "", "the part of each that a pod gets")
-	pods := flag.Int("pods", 100, "how many pods; every other one only reads")
+	isolate.ServeIfChild()
+	v := volume.Volume{FileSystem: "fs", Namespace: "lab", Grant: volume.GrantVolume}
+	flag.StringVar(&v.Subdirectory, "subdirectory", "", "the part that a pod gets")
+	flag.BoolVar(&v.ReadOnly, "read-only", false, "publish a read-only volume")
+	source := flag.String("source", "", "what mount.lustre mounts in the race")
 	flag.Parse()
-	for i := range *pods {
-		dir := filepath.Join(*kubeletDir, "pods", fmt.Sprint(i))
-		if err := os.MkdirAll(dir+"/stock", 0o750); err != nil {
-			log.Fatal(err)
-		}
-		v := volume.Volume{FileSystem: *resource, Namespace: "bench", Grant: volume.GrantVolume, Subdirectory: *subdirectory, ReadOnly: i%2 == 1}
-		start := time.Now()
-		if err := publish(*kubeletDir, v, dir+"/mount"); err != nil {
-			log.Fatal(err)
-		}
-		published := time.Now()
-		mode := map[bool]string{true: "ro", false: "rw"}[v.ReadOnly]
-		if out, err := exec.Command("mount.lustre", *source+"/"+*subdirectory, dir+"/stock", "-o", mode).CombinedOutput(); err != nil {
-			log.Fatalf("mount.lustre: %v: %s", err, out)
-		}
-		fmt.Println(published.Sub(start).Nanoseconds(), time.Since(published).Nanoseconds())
+	var err error
+	switch action, argument := flag.Arg(0), flag.Arg(1); action {
+	case "publish":
+		err = publish(v, argument)
+	case "unpublish":
+		err = call(func(node spec.NodeClient) error {
+			_, err := node.NodeUnpublishVolume(context.Background(), &spec.NodeUnpublishVolumeRequest{VolumeId: "lab", TargetPath: podsDir + argument + "/mount"})
+			return err
+		})
+	case "make":
+		err = work(claimdir.Make, argument)
+	case "remove":
+		err = work(claimdir.Remove, argument)
+	case "race":
+		err = race(v, *source, argument)
+	default:
+		err = fmt.Errorf("unknown action %q", action)
+	}
+	if err != nil {
+		log.Fatal(err)
 	}
 }
 
-func publish(kubeletDir string, v volume.Volume, target string) error {
-	socket := filepath.Join(kubeletDir, "plugins_registry", volume.Driver+".sock")
-	conn, err := grpc.NewClient("unix://"+socket, grpc.WithTransportCredentials(insecure.NewCredentials()))
+// call connects anew, as the kubelet does.
+func call(use func(spec.NodeClient) error) error {
+	conn, err := grpc.NewClient("unix:///var/lib/kubelet/plugins_registry/"+volume.Driver+".sock", grpc.WithTransportCredentials(insecure.NewCredentials()))
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
+	return use(spec.NewNodeClient(conn))
+}
+
+func publish(v volume.Volume, pod string) error {
+	if err := os.MkdirAll(podsDir+pod, 0o750); err != nil {
+		return err
+	}
 	attributes := v.Attributes()
-	attributes["csi.storage.k8s.io/ephemeral"], attributes["csi.storage.k8s.io/pod.namespace"] = "false", v.Namespace
-	_, err = spec.NewNodeClient(conn).NodePublishVolume(context.Background(), &spec.NodePublishVolumeRequest{
-		VolumeId: "bench", TargetPath: target, VolumeContext: attributes,
-		VolumeCapability: &spec.VolumeCapability{AccessType: &spec.VolumeCapability_Mount{Mount: &spec.VolumeCapability_MountVolume{}}},
+	for key, value := range map[string]string{"ephemeral": "false", "pod.namespace": v.Namespace, "pod.name": pod} {
+		attributes["csi.storage.k8s.io/"+key] = value
+	}
+	return call(func(node spec.NodeClient) error {
+		_, err := node.NodePublishVolume(context.Background(), &spec.NodePublishVolumeRequest{
+			VolumeId: "lab", TargetPath: podsDir + pod + "/mount", VolumeContext: attributes,
+			VolumeCapability: &spec.VolumeCapability{AccessType: &spec.VolumeCapability_Mount{Mount: &spec.VolumeCapability_MountVolume{}}},
+		})
+		return err
 	})
-	return err
+}
+
+func work[Response any](action isolate.Call[claimdir.Request, Response], directory string) error {
+	request := claimdir.Request{Mount: beneath.Mount{Path: "/mnt/fs", Type: "lustre"}, Slice: time.Minute}
+	if err := json.Unmarshal([]byte(directory), &request.Directory); err != nil {
+		return err
+	}
+	pool := isolate.NewPool(isolate.Options{})
+	defer pool.Close()
+	response, err := action.Do(context.Background(), pool, "", request)
+	if err != nil {
+		return err
+	}
+	return json.NewEncoder(os.Stdout).Encode(response)
+}
+
+// race gives every other pod a read-only volume.
+func race(v volume.Volume, source, count string) error {
+	pods, err := strconv.Atoi(count)
+	if err != nil {
+		return err
+	}
+	for i := range pods {
+		pod := strconv.Itoa(i)
+		if err := os.MkdirAll(podsDir+pod+"/stock", 0o750); err != nil {
+			return err
+		}
+		v.ReadOnly = i%2 == 1
+		start := time.Now()
+		if err := publish(v, pod); err != nil {
+			return err
+		}
+		published := time.Now()
+		mode := map[bool]string{true: "ro", false: "rw"}[v.ReadOnly]
+		if out, err := exec.Command("mount.lustre", source+"/"+v.Subdirectory, podsDir+pod+"/stock", "-o", mode).CombinedOutput(); err != nil {
+			return fmt.Errorf("mount.lustre: %w: %s", err, out)
+		}
+		fmt.Println(published.Sub(start).Nanoseconds(), time.Since(published).Nanoseconds())
+	}
+	return nil
 }
