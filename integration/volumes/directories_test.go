@@ -62,14 +62,19 @@ func (s site) startNode() {
 		patch, _ := json.Marshal(map[string]any{"metadata": map[string]any{"annotations": changes}})
 		return s.api.Patch(ctx, &corev1.Node{ObjectMeta: meta("", s.name)}, client.RawPatch(types.MergePatchType, patch))
 	}, slog.New(slog.DiscardHandler))
-	watch, err := s.api.Watch(s.Context(), &corev1.NodeList{}, client.MatchingFields{"metadata.name": s.name})
-	s.must(err)
 	var running sync.WaitGroup
 	running.Go(func() { runner.Run(s.Context()) })
 	running.Go(func() {
-		for event := range watch.ResultChan() {
-			if node, ok := event.Object.(*corev1.Node); ok {
-				runner.Observe(node.Annotations)
+		// A busy API server may end a watch at any time.
+		for ; s.Context().Err() == nil; time.Sleep(100 * time.Millisecond) {
+			watch, err := s.api.Watch(s.Context(), &corev1.NodeList{}, client.MatchingFields{"metadata.name": s.name})
+			if err != nil {
+				continue
+			}
+			for event := range watch.ResultChan() {
+				if node, ok := event.Object.(*corev1.Node); ok {
+					runner.Observe(node.Annotations)
+				}
 			}
 		}
 	})
