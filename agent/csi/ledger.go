@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lustre-agent/lustre-agent/agent/jsonfile"
 	"github.com/lustre-agent/lustre-agent/agent/node"
 )
 
@@ -109,17 +110,7 @@ func (l *ledger) write(e *entry) error {
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(e)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return jsonfile.Write(path, e)
 }
 
 func (l *ledger) put(e entry) {

@@ -18,6 +18,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/lustre-agent/lustre-agent/agent/jsonfile"
 	"github.com/lustre-agent/lustre-agent/kmod"
 	"github.com/lustre-agent/lustre-agent/kmod/oci"
 )
@@ -223,7 +224,7 @@ func (c *imageCache) fetch(ctx context.Context, ref oci.Reference, have string) 
 	if err := errors.Join(os.RemoveAll(dir), os.Rename(partial, dir)); err != nil {
 		return false, err
 	}
-	if err := writeJSON(filepath.Join(home, "image.json"), imageRecord{imageFormat, ref.String(), digest}); err != nil {
+	if err := jsonfile.Write(filepath.Join(home, "image.json"), imageRecord{imageFormat, ref.String(), digest}); err != nil {
 		return false, err
 	}
 	c.log.Info("pulled modules", "image", ref.String(), "digest", digest)

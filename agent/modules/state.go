@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lustre-agent/lustre-agent/agent/jsonfile"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
 
@@ -59,7 +60,7 @@ func (m *Manager) readState() *state {
 }
 
 func (m *Manager) saveState() {
-	if err := writeJSON(filepath.Join(m.dir, stateFile), m.state); err != nil {
+	if err := jsonfile.Write(filepath.Join(m.dir, stateFile), m.state); err != nil {
 		m.Log.Warn("cannot record the loaded modules", "error", err)
 	}
 }
@@ -70,20 +71,6 @@ func readJSON[T any](path string, value *T) error {
 		return err
 	}
 	return json.Unmarshal(data, value)
-}
-
-func writeJSON[T any](path string, value T) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
 }
 
 func (s *state) failure(set *moduleSet) *failure {
