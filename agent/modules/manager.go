@@ -7,7 +7,6 @@ package modules
 import (
 	"context"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"sync"
 	"time"
@@ -121,14 +120,4 @@ func (m *Manager) Parameter(module, name string) (string, bool) {
 	}
 	value, ok := config.Settings(module)[name]
 	return value, ok
-}
-
-// Forget removes all that the manager keeps on the host: its record, its images and its copy of the last good set.
-func (m *Manager) Forget() error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.images.stop()
-	m.state = nil
-	clear(m.surveys)
-	return os.RemoveAll(m.dir)
 }
