@@ -22,6 +22,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
@@ -34,9 +35,10 @@ const (
 // Agent is the node's loop.
 type Agent interface {
 	SetConfig(config.Set)
+	SetCrowds(map[string]plan.Crowd)
 	// Snapshot is nil before the first.
 	Snapshot() *snapshot.Node
-	// Subscribe returns a channel that signals each new snapshot.
+	// Subscribe returns a channel that signals a snapshot that has news.
 	Subscribe() <-chan struct{}
 }
 
@@ -109,6 +111,8 @@ func (l *Link) Run(ctx context.Context, agent Agent) {
 // deliverConfig hands over nothing until all three watches have answered: half a picture would read as removal.
 func (l *Link) deliverConfig(ctx context.Context, agent Agent) {
 	var delivered *config.Set
+	var crowds map[string]plan.Crowd
+	var patience time.Time
 	trouble, missing := "", false
 	repeat(ctx, l.wakeSource, func() (never time.Time) {
 		if now := l.trouble(); now != trouble {
@@ -125,6 +129,16 @@ func (l *Link) deliverConfig(ctx context.Context, agent Agent) {
 		if len(nodes) == 0 || !fileSystemsSynced || !clientConfigsSynced {
 			return never
 		}
+		if now := crowdsOf(fileSystems); !maps.Equal(now, crowds) {
+			crowds = now
+			agent.SetCrowds(crowds)
+		}
+		if awaitsCount(delivered, fileSystems) {
+			if patience = cmp.Or(patience, time.Now().Add(countPatience)); time.Now().Before(patience) {
+				return patience
+			}
+		}
+		patience = time.Time{}
 		if set := wantedSet(nodes[0], fileSystems, clientConfigs); !reflect.DeepEqual(&set, delivered) {
 			delivered = &set
 			// The agent gets a copy of its own, which it is free to sort or to fill with defaults.
@@ -135,16 +149,6 @@ func (l *Link) deliverConfig(ctx context.Context, agent Agent) {
 }
 
 func (l *Link) trouble() string { return cmp.Or(l.fileSystems.trouble(), l.clientConfigs.trouble()) }
-
-// fleetSize is the controller's count of the nodes that one outage can hit. It is 0 where no controller runs.
-func (l *Link) fleetSize() int {
-	fileSystems, _ := l.fileSystems.list()
-	size := 0
-	for _, fs := range fileSystems {
-		size = max(size, int(fs.Status.NodesWanted))
-	}
-	return size
-}
 
 // OnAnnotations sets the one function that is given the Node's annotations, now and whenever they change.
 func (l *Link) OnAnnotations(listener func(map[string]string)) {

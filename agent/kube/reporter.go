@@ -35,7 +35,8 @@ func (r *reporter) step(ctx context.Context, state *snapshot.Node) time.Time {
 		u = immediate
 	}
 	now := time.Now()
-	due := r.pace.due(now, u, r.link.fleetSize())
+	fileSystems, _ := r.link.fileSystems.list()
+	due := r.pace.due(now, u, fleetSize(fileSystems))
 	switch {
 	case u == upToDate:
 		return time.Time{}

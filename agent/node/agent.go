@@ -14,6 +14,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
@@ -65,6 +66,7 @@ type Agent struct {
 type news struct {
 	config        *config.Set
 	uses          *[]Use
+	crowds        map[string]plan.Crowd
 	mounts, links bool
 	settings      map[string]string
 	results       []func()
@@ -113,6 +115,9 @@ func (a *Agent) SetUses(uses []Use) {
 	a.tell(func(n *news) { n.uses = &uses })
 }
 
+// SetCrowds tells the agent, by file system, how many nodes wait as it may. It keeps the map, which must not be nil.
+func (a *Agent) SetCrowds(crowds map[string]plan.Crowd) { a.tell(func(n *news) { n.crowds = crowds }) }
+
 // Snapshot returns the node's state, or nil before the agent has looked.
 func (a *Agent) Snapshot() *snapshot.Node {
 	if p := a.published.Load(); p != nil {
@@ -133,7 +138,8 @@ func (a *Agent) Resource(name string) (v1.LustreFileSystem, bool) {
 	return v1.LustreFileSystem{}, false
 }
 
-// Subscribe returns a channel of the caller's own that is signalled when there is a new snapshot.
+// Subscribe returns a channel of the caller's own that is signalled when a snapshot has news,
+// and every few seconds for the counts.
 func (a *Agent) Subscribe() <-chan struct{} {
 	c := make(chan struct{}, 1)
 	a.mu.Lock()
@@ -142,8 +148,7 @@ func (a *Agent) Subscribe() <-chan struct{} {
 	return c
 }
 
-func (a *Agent) publish(p publication) {
-	a.published.Store(&p)
+func (a *Agent) notify() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, c := range a.subscribers {

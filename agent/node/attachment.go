@@ -50,7 +50,9 @@ type attachment struct {
 	resolvedAt           time.Time
 	unresolved           string
 	unreached            bool
-	failures             int
+	// turn is when the crowd lets it mount.
+	turn     time.Time
+	failures int
 	// failure is why the last try at a mount, or at what leads to it, failed.
 	failure snapshot.Verdict
 	holders []snapshot.Task
@@ -82,7 +84,7 @@ func (m *attachment) serverSource() nid.Source {
 
 // startOver forgets how the last tries went, because what they were for has changed.
 func (m *attachment) startOver() {
-	m.failures, m.failure, m.change.next = 0, snapshot.Verdict{}, time.Time{}
+	m.failures, m.failure, m.change.next, m.turn = 0, snapshot.Verdict{}, time.Time{}, time.Time{}
 }
 
 func (l *loop) sortedMounts() []*attachment {

@@ -119,6 +119,8 @@ func (l *loop) reachMGS(m *attachment) (nid.NID, snapshot.Verdict) {
 	for _, id := range path.Servers {
 		switch s := l.server(id); {
 		case s.Lost:
+		case !l.hasTurn(m):
+			return nid.NID{}, pending("waiting its turn, as many nodes are mounting")
 		case l.now.Sub(s.Heard) > freshAnswer && !m.change.next.After(l.now), s.Heard.IsZero():
 			s.awaited = true
 			return nid.NID{}, pending("waiting for " + id.String() + " to answer")
@@ -128,7 +130,7 @@ func (l *loop) reachMGS(m *attachment) (nid.NID, snapshot.Verdict) {
 			return id, snapshot.Verdict{}
 		}
 	}
-	if !m.unreached {
+	if m.turn = (time.Time{}); !m.unreached {
 		m.unreached = true
 		l.again()
 	}

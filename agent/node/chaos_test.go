@@ -3,6 +3,7 @@ package node_test
 import (
 	"flag"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"net/netip"
@@ -46,15 +47,10 @@ func TestRandomFaultsKeepTheRules(t *testing.T) {
 	for seed := range uint64(*chaosSeeds) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			withRig(t, func(r *rig) {
-				c := &chaos{
-					rig: r, random: rand.New(rand.NewPCG(seed, 0)), wanted: map[string]v1.LustreFileSystem{"a": fileSystem("a", "mgs1")},
-					held: map[string]int{}, kept: map[string]int{}, cut: map[string]time.Time{},
-				}
-				c.serve(c.wanted["a"])
+				c := newChaos(r, seed)
 				for range 40 {
 					c.disturb()
-					c.calm = time.Now()
-					c.watch([]time.Duration{0, 100 * time.Millisecond, 2 * time.Second, 15 * time.Second, 2 * time.Minute}[c.random.IntN(5)])
+					c.pause()
 				}
 				c.mend()
 			})
@@ -62,9 +58,23 @@ func TestRandomFaultsKeepTheRules(t *testing.T) {
 	}
 }
 
+func newChaos(r *rig, seed uint64) *chaos {
+	c := &chaos{
+		rig: r, random: rand.New(rand.NewPCG(seed, 0)), wanted: map[string]v1.LustreFileSystem{"a": fileSystem("a", "mgs1")},
+		held: map[string]int{}, kept: map[string]int{}, cut: map[string]time.Time{},
+	}
+	c.serve(c.wanted["a"])
+	return c
+}
+
+func (c *chaos) pause() {
+	c.calm = time.Now()
+	c.watch([]time.Duration{0, 100 * time.Millisecond, 2 * time.Second, 15 * time.Second, 2 * time.Minute}[c.random.IntN(5)])
+}
+
 func (c *chaos) send() { c.configure(slices.Collect(maps.Values(c.wanted))...) }
 
-func (c *chaos) disturb() {
+func (c *chaos) disturb(except ...string) {
 	name := []string{"a", "b", "c"}[c.random.IntN(3)]
 	server, path := chaosServers[name], root(name)
 	flip := c.random.IntN(2) == 0
@@ -91,7 +101,9 @@ func (c *chaos) disturb() {
 		"address": func() {
 			if c.stranger == 0 && !c.disowned {
 				clear(c.kept)
-				c.change(func(s *sim.State) { s.Address = netip.PrefixFrom(s.Address.Addr().Next(), 24) })
+				c.change(func(s *sim.State) {
+					s.Address = netip.PrefixFrom(netip.AddrFrom4([4]byte{192, 0, 2, 100 + (s.Address.Addr().As4()[3]-99)%100}), 24)
+				})
 			}
 		},
 		"job starts": func() {
@@ -127,9 +139,9 @@ func (c *chaos) disturb() {
 			c.start(false)
 		},
 	}
-	names := slices.Sorted(maps.Keys(faults))
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(faults)), func(name string) bool { return slices.Contains(except, name) })
 	fault := names[c.random.IntN(len(names))]
-	c.t.Logf("%s: %s (%s, %t)", time.Now().Format(time.TimeOnly), fault, name, flip)
+	slog.New(c.log).Info("fault: "+fault, "name", name, "flip", flip)
 	faults[fault]()
 }
 

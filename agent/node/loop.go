@@ -49,6 +49,7 @@ type loop struct {
 	// accepted is nil until there is a configuration.
 	accepted *plan.Accepted
 	uses     []Use
+	crowds   map[string]plan.Crowd
 
 	table     mount.Table
 	tableErr  error
@@ -147,6 +148,9 @@ func (l *loop) absorb(n news) {
 	}
 	if n.uses != nil {
 		l.uses = *n.uses
+	}
+	if n.crowds != nil {
+		l.crowds = n.crowds
 	}
 	if n.mounts {
 		l.tableRead = time.Time{}

@@ -78,6 +78,7 @@ func (l *loop) offerPings(c *candidates) {
 			l.ping(id, s)
 		case s.awaited:
 			c.add(s.pingedAt, health.UrgentPeriod, func() { l.ping(id, s) })
+		case !l.due(s.ping.next):
 		default:
 			// A server that is new to the agent waits its turn, behind any that is in doubt.
 			last := latest(latest(s.pingedAt, s.Heard), l.started.Add(-time.Minute))

@@ -17,7 +17,7 @@ import (
 const (
 	// settleLimit is how long a restarted agent may take to check what it found before it reports regardless.
 	settleLimit = 60 * time.Second
-	// statusPeriod is how old the counters in the status file may get. Verdicts are written at once.
+	// statusPeriod is how old the counts in the status file may get. News is written at once.
 	statusPeriod = 10 * time.Second
 	keptEvents   = 64
 )
@@ -32,9 +32,8 @@ type report struct {
 	settled  bool
 	settleBy time.Time
 	last     *snapshot.Node
-	// written is what the status file says, in short, and writtenAt since when.
-	written   string
-	writtenAt time.Time
+	// toldAt is when the subscribers and the status file last got a snapshot.
+	toldAt time.Time
 }
 
 func (l *loop) event(warning bool, reason snapshot.Reason, fileSystem, message string) {
@@ -69,9 +68,16 @@ func (l *loop) publish() {
 	node.Ready = node.Modules.Ready && node.LNet.Ready && node.Mounts.Ready
 	l.settle(node)
 	l.stamp(node)
-	l.report.last, published.node = node, node
-	l.writeStatus(node)
-	l.agent.publish(published)
+	r := &l.report
+	tell := r.last == nil || !node.SaysSameAs(r.last) || l.now.Sub(r.toldAt) >= statusPeriod
+	r.last, published.node = node, node
+	if tell {
+		r.toldAt = l.now
+		l.writeStatus(node)
+	}
+	if l.agent.published.Store(&published); tell {
+		l.agent.notify()
+	}
 }
 
 func orEmpty[T any](list []T) []T {
@@ -207,16 +213,9 @@ func (l *loop) writeStatus(node *snapshot.Node) {
 	if l.readOnly || l.once {
 		return
 	}
-	gist := fmt.Sprint(node.Settled, node.Modules.Verdict, node.Modules.Pending, node.LNet.Verdict, node.Mounts, node.Problems, l.report.sequence)
-	for _, fs := range slices.Concat(node.FileSystems, node.Foreign) {
-		gist += fmt.Sprint(fs.Name, fs.Verdict, fs.Mounted, fs.Pods, fs.Tunables)
-	}
-	if r := &l.report; gist != r.written || l.now.Sub(r.writtenAt) >= statusPeriod {
-		r.written, r.writtenAt = gist, l.now
-		l.store.Lasting.Retry()
-		l.store.Boot.Retry()
-		if err := l.agent.options.Dirs.WriteStatus(node); err != nil {
-			l.log.Debug("the status file cannot be written", "cause", err)
-		}
+	l.store.Lasting.Retry()
+	l.store.Boot.Retry()
+	if err := l.agent.options.Dirs.WriteStatus(node); err != nil {
+		l.log.Debug("the status file cannot be written", "cause", err)
 	}
 }

@@ -29,6 +29,7 @@ type rig struct {
 	dirs  state.Dirs
 	agent *node.Agent
 	stop  func()
+	log   slog.Handler
 }
 
 func withRig(t *testing.T, test func(*rig)) {
@@ -41,6 +42,7 @@ func withRig(t *testing.T, test func(*rig)) {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, sim: sim.InMemory(), stop: func() {}, dirs: state.Dirs{Lasting: filepath.Join(dir, "state"), Run: filepath.Join(dir, "run")}}
+		r.log = slog.NewTextHandler(t.Output(), nil)
 		defer func() { r.stop() }()
 		test(r)
 	})
@@ -48,7 +50,7 @@ func withRig(t *testing.T, test func(*rig)) {
 
 func (r *rig) newAgent(observeOnly bool) *node.Agent {
 	return node.New(node.Options{
-		Name: "n", Host: r.sim.Host(), Dirs: r.dirs, ObserveOnly: observeOnly, Log: slog.New(slog.NewTextHandler(r.t.Output(), nil)),
+		Name: "n", Host: r.sim.Host(), Dirs: r.dirs, ObserveOnly: observeOnly, Log: slog.New(r.log),
 	})
 }
 

@@ -36,7 +36,7 @@ type server struct {
 
 func (l *loop) server(id nid.NID) *server {
 	if l.servers[id] == nil {
-		l.servers[id] = &server{}
+		l.servers[id] = &server{ping: job{next: l.probeTurn(id)}}
 	}
 	return l.servers[id]
 }
@@ -159,7 +159,9 @@ func (l *loop) ping(id nid.NID, s *server) {
 			if !answered {
 				// The fault may be on this side, in a way that raised no event.
 				l.network.stale = l.network.stale || s.Misses == 0
-				s.Server = s.Miss(port)
+				if s.Server = s.Miss(port); s.Lost {
+					s.ping.next = l.probeTurn(id)
+				}
 				return
 			}
 			l.answered(s)

@@ -6,10 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -27,10 +26,12 @@ type Node struct {
 	file  string
 	mu    sync.Mutex
 	state State
+	// changed is closed, and replaced, when the signs of a node in memory change.
+	changed chan struct{}
 }
 
 // InMemory returns a node that lives as long as the value does.
-func InMemory() *Node { return &Node{} }
+func InMemory() *Node { return &Node{changed: make(chan struct{})} }
 
 // Open returns the node that is kept in a directory, so that it outlives an agent as a kernel does.
 func Open(dir string) (*Node, error) {
@@ -59,7 +60,13 @@ func (n *Node) try(change func(*State) error) error {
 		return change(&n.state)
 	}
 	if n.file == "" {
-		return apply()
+		n.state.fillDefaults()
+		before, err := n.state.signs(), apply()
+		if n.state.signs() != before {
+			close(n.changed)
+			n.changed = make(chan struct{})
+		}
+		return err
 	}
 	lock, err := os.Open(filepath.Dir(n.file))
 	if err != nil {
@@ -128,24 +135,45 @@ func (n *Node) Host() node.Host {
 	}
 }
 
+// signs is what the kernel would tell of, if it changed.
+type signs struct {
+	mounts, lastID int
+	linkDown       bool
+	address        netip.Prefix
+}
+
+func (s *State) signs() signs { return signs{len(s.Mounts), s.LastID, s.LinkDown, s.Address} }
+
+// watch tells of a change a moment late, as a busy kernel may. Only a node that other processes can change is polled.
 func (n *Node) watch(ctx context.Context, w host.Watcher) error {
-	look := func() (table, links string) {
-		_ = n.Change(func(s *State) {
-			table, links = fmt.Sprint(slices.Sorted(maps.Keys(s.Mounts)), s.LastID), fmt.Sprint(s.LinkDown, s.Address)
+	look := func() (signs, <-chan struct{}) {
+		var changed chan struct{}
+		now, _ := ask(n, func(s *State) (signs, error) {
+			changed = n.changed
+			return s.signs(), nil
 		})
-		return table, links
+		return now, changed
 	}
-	table, links := look()
+	last, changed := look()
 	go func() {
-		for sleep(ctx, 2*pollPeriod) == nil {
-			newTable, newLinks := look()
-			if newTable != table {
+		for {
+			if changed != nil {
+				select {
+				case <-changed:
+				case <-ctx.Done():
+				}
+			}
+			if sleep(ctx, 2*pollPeriod) != nil {
+				return
+			}
+			before := last
+			last, changed = look()
+			if last.mounts != before.mounts || last.lastID != before.lastID {
 				w.Mounts()
 			}
-			if newLinks != links {
+			if last.linkDown != before.linkDown || last.address != before.address {
 				w.Links()
 			}
-			table, links = newTable, newLinks
 		}
 	}()
 	return nil

@@ -16,6 +16,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/kube"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
@@ -28,8 +29,9 @@ type scriptedAgent struct {
 	// writes counts the patches that the server accepted, and failures all that it did not.
 	writes, failures atomic.Int64
 
-	mu   sync.Mutex
-	sets []config.Set
+	mu     sync.Mutex
+	sets   []config.Set
+	crowds map[string]plan.Crowd
 }
 
 func startAgent(t testing.TB, node string, state *snapshot.Node) *scriptedAgent {
@@ -67,6 +69,12 @@ func (a *scriptedAgent) SetConfig(set config.Set) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.sets = append(a.sets, set)
+}
+
+func (a *scriptedAgent) SetCrowds(crowds map[string]plan.Crowd) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.crowds = crowds
 }
 
 func (a *scriptedAgent) received() []config.Set {

@@ -19,6 +19,7 @@ import (
 	fleetpart "github.com/lustre-agent/lustre-agent/agent/controller/fleet"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/cluster"
 )
@@ -191,4 +192,20 @@ func TestDeletionWaitsForTheNodes(t *testing.T) {
 	awaitStatus(t, home, fleet.Deleting, 1)
 	check(t, admin.Delete(t.Context(), nodes[1]))
 	awaitGone(t, home)
+}
+
+func TestALargeFleetIsCountedAtOnceAndAgentsLearnOfTheCrowd(t *testing.T) {
+	for i := range plan.SmallCrowd {
+		create(t, newAgentPod(create(t, newNode(fmt.Sprint("waiting-", i))).Name))
+	}
+	_, agents := startFleet(t, "crowd", stateOf(snapshot.Mounted))
+	// With this interval, a status that is not written at once is not written in this test.
+	startController(t, 24*time.Hour, time.Hour)
+	create(t, newFileSystem("home"))
+	agent := agents[0]
+	cluster.Eventually(t, func() error {
+		agent.mu.Lock()
+		defer agent.mu.Unlock()
+		return expect(agent.crowds["home"] == plan.SmallCrowd+1, "the agent knows of the crowds %v", agent.crowds)
+	})
 }

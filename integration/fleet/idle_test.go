@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
 )
 
 const scratchFile = `
@@ -23,7 +24,7 @@ spec: {name: testfs, mgsNids: 10.0.0.1@tcp, mountRoot: /mnt/lustre/scratch}
 
 // BenchmarkConnectionCost runs the agent on a simulated node with a cluster, beside one that reads a file.
 func BenchmarkConnectionCost(b *testing.B) {
-	const idle = time.Minute
+	const settle, window = 50 * time.Second, 20 * time.Second
 	dir := b.TempDir()
 	file := filepath.Join(dir, "scratch.yaml")
 	check(b, os.WriteFile(file, []byte(scratchFile), 0o600))
@@ -35,19 +36,25 @@ func BenchmarkConnectionCost(b *testing.B) {
 	for name, source := range map[string]string{"cluster": "--kubeconfig=" + control.Kubeconfig, "file": "--config=" + file} {
 		// Each gets a copy, or they would share its pages and each be charged half.
 		check(b, os.WriteFile(filepath.Join(dir, name), program, 0o700))
-		agent := exec.Command(filepath.Join(dir, name), "run", "--simulate-dir", b.TempDir(), "--node-name=idle", "--listen=127.0.0.1:0", source)
+		agent := exec.Command(filepath.Join(dir, name), "run", "--simulate", "--node-name=idle", "--listen=127.0.0.1:0", source)
 		startProgram(b, agent)
 		pids[name] = agent.Process.Pid
 	}
 	awaitReason(b, node, snapshot.Mounted)
-	before := map[string]time.Duration{"cluster": cpuTime(b, pids["cluster"]), "file": cpuTime(b, pids["file"])}
-	time.Sleep(idle)
-	for name, pid := range pids {
-		b.ReportMetric(mebibytes(b, pid, "smaps_rollup", "Pss:"), name+"-PSS-MiB")
-		b.ReportMetric(mebibytes(b, pid, "smaps_rollup", "Anonymous:"), name+"-anonymous-MiB")
-		b.ReportMetric(100*float64(cpuTime(b, pid)-before[name])/float64(idle), name+"-%core")
+	time.Sleep(settle)
+	memory, share := map[string]measure.Series{}, map[string]measure.Series{}
+	for range 5 {
+		before := map[string]time.Duration{"cluster": cpuTime(b, pids["cluster"]), "file": cpuTime(b, pids["file"])}
+		time.Sleep(window)
+		for name, pid := range pids {
+			share[name] = append(share[name], 100*float64(cpuTime(b, pid)-before[name])/float64(window))
+			memory[name] = append(memory[name], mebibytes(b, pid, "smaps_rollup", "Pss:"))
+		}
 	}
-	b.ReportMetric(0, "ns/op")
+	for name := range pids {
+		memory[name].Report(b, name+"-PSS-MiB")
+		share[name].Report(b, name+"-%core")
+	}
 }
 
 func cpuTime(b *testing.B, pid int) (total time.Duration) {

@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/kube"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
 )
 
 // cost is what the API server's own metrics say that a phase took.
@@ -24,7 +25,7 @@ type cost struct {
 	openWatches float64
 }
 
-func measure(b *testing.B, phase func()) cost {
+func costOf(b *testing.B, phase func()) cost {
 	before, bytesBefore := scrape(b), watchedBytes.Load()
 	phase()
 	after := scrape(b)
@@ -68,27 +69,14 @@ func sum(family *dto.MetricFamily, labels match) (total float64) {
 	return total
 }
 
-type latencies []time.Duration
-
-func (l *latencies) time(work func()) {
-	start := time.Now()
-	work()
-	*l = append(*l, time.Since(start))
-}
-
-func (l *latencies) quantile(q float64) (milliseconds float64) {
-	slices.Sort(*l)
-	return (*l)[int(q*float64(len(*l)-1))].Seconds() * 1000
-}
-
-// sample times the reads of a bystander until it is stopped. That is an ordinary user, subject to the server's queueing.
-func (l *latencies) sample(b *testing.B) (stop func()) {
+// sampleReads times the reads of a bystander until it is stopped. That is an ordinary user, subject to the server's queueing.
+func sampleReads(b *testing.B, into *measure.Series) (stop func()) {
 	config, err := control.User("bystander")
 	check(b, err)
 	api, err := kube.NewAPI(config)
 	check(b, err)
 	return every(b, 100*time.Millisecond, func(ctx context.Context) {
-		l.time(func() {
+		into.Time(func() {
 			if err := api.Core.Get().Resource("namespaces").Name("default").Do(ctx).Error(); err != nil && ctx.Err() == nil {
 				b.Errorf("a bystander was not served: %v", err)
 			}

@@ -18,6 +18,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
 )
 
 var (
@@ -45,7 +46,7 @@ func BenchmarkFleet(b *testing.B) {
 			agent.publish(state)
 		}
 	}
-	rollout := measure(b, func() {
+	rollout := costOf(b, func() {
 		for _, name := range names {
 			agents = append(agents, startAgent(b, name, stateOf(snapshot.Mounted)))
 			time.Sleep(20 * time.Millisecond)
@@ -58,9 +59,9 @@ func BenchmarkFleet(b *testing.B) {
 
 	b.ReportMetric(rollout.rejected, "rollout-429s")
 
-	var calm, busy latencies
-	steady := measure(b, func() {
-		defer calm.sample(b)()
+	var calm, busy measure.Series
+	steady := costOf(b, func() {
+		defer sampleReads(b, &calm)()
 		for end := time.Now().Add(*fleetSteady); time.Now().Before(end); time.Sleep(5 * time.Second) {
 			publish(snapshot.Mounted)
 		}
@@ -70,8 +71,8 @@ func BenchmarkFleet(b *testing.B) {
 	perNode(steady.openWatches, "watches")
 
 	var peak int64
-	outage := measure(b, func() {
-		defer busy.sample(b)()
+	outage := costOf(b, func() {
+		defer sampleReads(b, &busy)()
 		defer trackPeakRate(b, agents, &peak)()
 		publish(snapshot.Unresponsive)
 		awaitFleet(b, fs, fleet.Outage, 0)
@@ -87,26 +88,24 @@ func BenchmarkFleet(b *testing.B) {
 	b.ReportMetric(outage.events, "outage-events")
 	b.ReportMetric(outage.rejected, "outage-429s")
 	b.ReportMetric(float64(peak), "outage-peak-writes/s")
-	b.ReportMetric(calm.quantile(0.5), "calm-get-p50-ms")
-	b.ReportMetric(calm.quantile(0.99), "calm-get-p99-ms")
-	b.ReportMetric(busy.quantile(0.5), "outage-get-p50-ms")
-	b.ReportMetric(busy.quantile(0.99), "outage-get-p99-ms")
+	b.ReportMetric(calm.Quantile(0.5), "calm-get-p50-ms")
+	b.ReportMetric(calm.Quantile(0.99), "calm-get-p99-ms")
+	b.ReportMetric(busy.Quantile(0.5), "outage-get-p50-ms")
+	b.ReportMetric(busy.Quantile(0.99), "outage-get-p99-ms")
 	b.ReportMetric(mebibytes(b, controller.Process.Pid, "status", "VmHWM:"), "controller-MiB")
 
-	var ours, stock latencies
+	var ours, stock measure.Series
 	for range 5 {
-		ours.time(func() { check(b, exec.Command(plugin).Run()) })
-		stock.time(func() { check(b, control.Command("kubectl", "get", "nodes", "--show-labels").Run()) })
+		ours.Time(func() { check(b, exec.Command(plugin).Run()) })
+		stock.Time(func() { check(b, control.Command("kubectl", "get", "nodes", "--show-labels").Run()) })
 	}
-	b.ReportMetric(ours.quantile(0.5), "fleet-p50-ms")
-	b.ReportMetric(ours.quantile(1), "fleet-max-ms")
-	b.ReportMetric(stock.quantile(0.5), "kubectl-get-nodes-p50-ms")
-	b.ReportMetric(0, "ns/op")
+	ours.Report(b, "fleet-ms")
+	stock.Report(b, "kubectl-get-nodes-ms")
 }
 
 // BenchmarkMountedToLabel times a snapshot's way to a watcher of the Node, beside a bare patch of one label.
 func BenchmarkMountedToLabel(b *testing.B) {
-	var ours, bare latencies
+	var ours, bare measure.Series
 	for i := 0; b.Loop(); i++ {
 		node := create(b, newNode(fmt.Sprint("timed-", i, "-", time.Now().Unix())))
 		agent := startAgent(b, node.Name, stateOf(snapshot.Mounting))
@@ -114,21 +113,19 @@ func BenchmarkMountedToLabel(b *testing.B) {
 		watcher, err := admin.Watch(b.Context(), &corev1.NodeList{}, client.MatchingFields{"metadata.name": node.Name})
 		check(b, err)
 		awaitLabel(b, watcher, "pool", "gpu")
-		ours.time(func() {
+		ours.Time(func() {
 			agent.publish(stateOf(snapshot.Mounted))
 			awaitLabel(b, watcher, v1.LabelReady, "true")
 		})
 		agent.stop()
-		bare.time(func() {
+		bare.Time(func() {
 			patchStatus(b, node, `{"metadata":{"labels":{"pool":"cpu"}}}`)
 			awaitLabel(b, watcher, "pool", "cpu")
 		})
 		watcher.Stop()
 	}
-	b.ReportMetric(ours.quantile(0.5), "p50-ms")
-	b.ReportMetric(ours.quantile(1), "max-ms")
-	b.ReportMetric(bare.quantile(0.5), "bare-patch-p50-ms")
-	b.ReportMetric(0, "ns/op")
+	ours.Report(b, "label-ms")
+	bare.Report(b, "bare-patch-ms")
 }
 
 func awaitLabel(b *testing.B, watcher watch.Interface, key, value string) {

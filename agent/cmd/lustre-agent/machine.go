@@ -67,6 +67,7 @@ func (f *machineFlags) open(cmd *cobra.Command, observeOnly bool) (*machine, err
 func (m *machine) openSimulated(dir string) (err error) {
 	m.pool = isolate.NewPool(isolate.Options{})
 	m.close = m.pool.Close
+	simulated := sim.InMemory()
 	if dir == "" {
 		if dir, err = os.MkdirTemp("", "lustre-agent-simulated-"); err != nil {
 			return err
@@ -75,9 +76,7 @@ func (m *machine) openSimulated(dir string) (err error) {
 			m.pool.Close()
 			_ = os.RemoveAll(dir)
 		}
-	}
-	simulated, err := sim.Open(dir)
-	if err != nil {
+	} else if simulated, err = sim.Open(dir); err != nil {
 		return fmt.Errorf("open the simulated node: %w", err)
 	}
 	m.root, m.options.Host = dir, simulated.Host()

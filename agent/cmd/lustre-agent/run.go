@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -42,6 +43,8 @@ func newRunCommand() *cobra.Command {
 		}
 		defer m.close()
 		debug.SetGCPercent(50)
+		// Each processor costs memory and wakeups, and a GPU node has hundreds.
+		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
 		isolate.KeepSmall()
 		agent := node.New(m.options)
 		m.options.Log.Info("lustre-agent starts", "version", m.options.Version, "node", m.options.Name, "kernel", m.options.Host.Facts.Kernel)

@@ -58,8 +58,11 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 
 	// Counting reads every node, so changes are gathered for a while and all file systems are counted in one pass.
 	gather := gatherFor(options.StatusInterval / 30)
+	// Nodes wait for a new file system's count.
+	newOnesAtOnce := gather
+	newOnesAtOnce.CreateFunc = gatherFor(0).CreateFunc
 	return builder.ControllerManagedBy(mgr).Named("fleet-status").
-		Watches(&v1.LustreFileSystem{}, gather).
+		Watches(&v1.LustreFileSystem{}, newOnesAtOnce).
 		Watches(&corev1.Node{}, gather, nodeChanges).
 		Watches(&corev1.Pod{}, gather).
 		WithOptions(controller.Options{RateLimiter: retries(options.StatusInterval)}).
@@ -68,7 +71,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-func gatherFor(delay time.Duration) handler.EventHandler {
+func gatherFor(delay time.Duration) handler.Funcs {
 	add := func(q queue) { q.AddAfter(reconcile.Request{NamespacedName: types.NamespacedName{Name: "all"}}, delay) }
 	return handler.Funcs{
 		CreateFunc: func(_ context.Context, _ event.CreateEvent, q queue) { add(q) },

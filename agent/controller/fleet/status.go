@@ -20,6 +20,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
 )
 
 // statusReconciler keeps the status and the finalizer of every file system.
@@ -96,8 +97,10 @@ func (r *statusReconciler) keep(ctx context.Context, fs *v1.LustreFileSystem, no
 		return 0, nil
 	}
 	earliest := r.earliest[fs.UID]
-	if meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady) == nil && !meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReady) {
-		// Most nodes mount in seconds. Saying "not yet" first would make `kubectl wait` sit out a whole interval.
+	first := meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady) == nil
+	if first && len(nodes) <= plan.SmallCrowd && !meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReady) {
+		// A few nodes mount in seconds. Saying "not yet" first would make `kubectl wait` sit out a whole interval.
+		// Many need the count at once, to take turns.
 		earliest = fs.CreationTimestamp.Add(r.options.StatusInterval / 3)
 	}
 	if wait := time.Until(earliest); wait > 0 {
