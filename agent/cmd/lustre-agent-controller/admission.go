@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"net"
 
 	"github.com/spf13/pflag"
@@ -20,6 +21,12 @@ func init() {
 			flags.StringVar(&address, "admission-listen", "", "address of the admission webhooks, such as :9443; empty for none")
 			flags.StringVar(&options.CertificateSecret, "admission-certificate-secret", "", "TLS Secret that another issuer keeps; empty to issue and renew the certificate here")
 			flags.TextVar(&options.StrictGroups, "admission-strict-groups", admission.StrictGroupsAuto, "keep an image's /etc/group from adding groups: always, never, or auto for when every node can")
+		},
+		check: func() error {
+			if _, _, err := net.SplitHostPort(address); err != nil && address != "" {
+				return fmt.Errorf("--admission-listen: %w; give an address such as :9443", err)
+			}
+			return nil
 		},
 		setup: func(ctx context.Context, mgr manager.Manager, common controller.Options) (err error) {
 			if address == "" {

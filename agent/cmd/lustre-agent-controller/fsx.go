@@ -15,7 +15,7 @@ import (
 
 func init() {
 	var f fsxFlags
-	addPart(part{name: "fsx", flags: f.declare, setup: f.setup})
+	addPart(part{name: "fsx", flags: f.declare, check: f.check, setup: f.setup})
 }
 
 type fsxFlags struct {
@@ -32,20 +32,24 @@ func (f *fsxFlags) declare(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.PollInterval, "fsx-poll-interval", fsx.DefaultPollInterval, "time between looks at a file system that is changing")
 }
 
-func (f *fsxFlags) setup(ctx context.Context, mgr manager.Manager, options controller.Options) error {
+func (f *fsxFlags) check() error {
 	if err := v1.CheckMountRoot(f.MountRoot); err != nil {
 		return fmt.Errorf("--fsx-mount-root: %w", err)
 	}
 	if f.PollInterval < 100*time.Millisecond {
 		return fmt.Errorf("--fsx-poll-interval is %s; give 100ms or more", f.PollInterval)
 	}
-	f.Namespace = options.Namespace
 	if f.enabled {
-		config, err := fsx.LoadAWSConfig(ctx, f.region)
+		config, err := fsx.LoadAWSConfig(context.Background(), f.region)
 		if err != nil {
 			return err
 		}
 		f.AWS = &config
 	}
+	return nil
+}
+
+func (f *fsxFlags) setup(ctx context.Context, mgr manager.Manager, options controller.Options) error {
+	f.Namespace = options.Namespace
 	return fsx.Setup(ctx, mgr, f.Options)
 }

@@ -36,6 +36,10 @@ type settings struct {
 	logLevel   slog.Level
 }
 
+func (s settings) enabled() []part {
+	return slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return slices.Contains(s.disabled, p.name) })
+}
+
 func main() {
 	s, err := parseFlags(os.Args[1:])
 	if errors.Is(err, pflag.ErrHelp) {
@@ -91,6 +95,13 @@ func parseFlags(args []string) (settings, error) {
 	if s.Namespace == "" {
 		return s, errors.New("the agents' namespace is not known; set --namespace or $POD_NAMESPACE")
 	}
+	for _, p := range s.enabled() {
+		if p.check != nil {
+			if err := p.check(); err != nil {
+				return s, err
+			}
+		}
+	}
 	return s, nil
 }
 
@@ -106,7 +117,7 @@ func run(ctx context.Context, s settings) error {
 	}
 	restConfig.QPS, restConfig.Burst = 50, 100
 
-	enabled := slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return slices.Contains(s.disabled, p.name) })
+	enabled := s.enabled()
 	mgr, err := controller.NewManager(restConfig, s.Options, func(options *manager.Options) {
 		for _, p := range enabled {
 			if p.configure != nil {

@@ -15,6 +15,8 @@ type part struct {
 	name string
 	// flags declares the part's own flags.
 	flags func(*pflag.FlagSet)
+	// check refuses bad flags, before the cluster is called.
+	check func() error
 	// configure changes the manager's options before it is made, as to add a webhook server.
 	configure func(*manager.Options)
 	// setup adds the part's controllers, webhooks and checks. The cache is not running yet.
