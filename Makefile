@@ -1,4 +1,4 @@
-# `make help` lists the targets. Those of the other parts are in scripts/make.
+# `make help` lists the targets. The benchmarks' are in scripts/bench.mk.
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
@@ -17,7 +17,8 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 AS_ROOT = $(if $(filter 0,$(shell id -u)),env,sudo env "PATH=$$PATH" "GOFLAGS=$$GOFLAGS" CGO_ENABLED=0 \
 	GOMODCACHE=$(shell go env GOMODCACHE) LUSTRE_DIST=$(LUSTRE_DIST) LAB_CACHE=$(LAB_CACHE))
 
-.PHONY: help build clean tools test test-unit test-kernel test-lustre need-lustre bench demo lint lint-go generate generate-go check-generated
+.PHONY: help build clean tools test test-unit test-kernel test-lustre need-lustre demo lint generate check-generated
+.PHONY: image push dist check-release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z][a-z0-9-]*:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -56,25 +57,35 @@ test-lustre: need-lustre tools ## Run the tests on real Lustre, from LUSTRE_DIST
 need-lustre:
 	@test -d '$(LUSTRE_DIST)' || { echo 'Set LUSTRE_DIST to a directory of Lustre builds. See docs/development.md.' >&2; exit 1; }
 
-bench: ## Run the benchmarks; those on real Lustre only if LUSTRE_DIST is set
-
 ##@ Check
 
-lint: lint-go ## Run the linters, on all build tags
-
-lint-go:
+lint: ## Run go vet and golangci-lint, on all build tags
 	scripts/install-programs.sh golangci-lint
 	go vet -tags kernel,lustre ./...
 	golangci-lint run ./...
 
-generate: generate-go ## Rewrite the generated files
-
-generate-go:
-	go generate ./...
+# controller-gen has a module of its own, so that its dependencies are not the agent's.
+generate: ## Rewrite the generated files: CRDs, deep copies, kustomize overlays, docs/reference
+	scripts/install-programs.sh helm
+	go tool -modfile=scripts/controller-gen/go.mod controller-gen object crd paths=./agent/api/v1 output:crd:dir=daemonset/crds
+	go run ./scripts/generate
 
 check-generated: ## Fail if `make generate` changes a file
 	scripts/check-generated.sh $(MAKE) --no-print-directory generate
 
-##@ Parts
+##@ Release
 
-include $(wildcard scripts/make/*.mk)
+image: ## Build the container image with buildah or Docker (IMAGE, VERSION, ARCHES)
+	scripts/release.sh image
+
+push: ## Build the image for amd64 and arm64, and push it to IMAGE
+	scripts/release.sh push
+
+dist: ## Write the release archives, the chart and their checksums to dist/release
+	scripts/install-programs.sh helm
+	scripts/release.sh dist
+
+check-release: tools ## Build a release twice, compare, and run it outside the checkout
+	scripts/check-release.sh
+
+include scripts/bench.mk

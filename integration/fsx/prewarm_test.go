@@ -12,6 +12,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/prewarm"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
 )
 
 func runPrewarm(t testing.TB, g *lab.Guest, wantCode int, command string) (p prewarm.Progress, stderr string) {
@@ -119,7 +120,7 @@ func BenchmarkPrewarmWalk(b *testing.B) {
 		{"lfs", "find . -type f -print0 | xargs -0 lfs hsm_state | grep -c released"},
 		{"lfs-P16", "find . -type f -print0 | xargs -0 -P 16 -n 64 lfs hsm_state | grep -c released"},
 	}
-	seconds := make([][]float64, len(commands))
+	times := make([]measure.Series, len(commands))
 	for range rounds {
 		for i, command := range commands {
 			g.Sh(b, "lctl set_param ldlm.namespaces.*.lru_size=clear; echo 2 >/proc/sys/vm/drop_caches")
@@ -127,14 +128,11 @@ func BenchmarkPrewarmWalk(b *testing.B) {
 			if found := g.Sh(b, "cd %s; %s", mountPoint, command.script); found != fmt.Sprint(directories*filesEach/10) {
 				b.Fatalf("%s found %s released files", command.name, found)
 			}
-			seconds[i] = append(seconds[i], time.Since(start).Seconds())
+			times[i].Add(time.Since(start))
 		}
 	}
 	for i, command := range commands {
-		slices.Sort(seconds[i])
-		b.ReportMetric(seconds[i][rounds/2], command.name+"-s")
-		b.Logf("%s: median %.2f s, from %.2f to %.2f", command.name, seconds[i][rounds/2], seconds[i][0], seconds[i][rounds-1])
+		times[i].Report(b, command.name+"-ms")
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(seconds[0][rounds/2]/seconds[1][rounds/2], "prewarm/lfs")
+	times[0].Over(times[1]).Report(b, "prewarm/lfs")
 }

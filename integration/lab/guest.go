@@ -22,6 +22,8 @@ type GuestOptions struct {
 	KernelImage string
 	// CommandLine is added to the kernel's.
 	CommandLine string
+	// Tracing gives the guest tracefs, which slows its boot.
+	Tracing bool
 	// MemoryMiB is 1024 by default. The host spends only what the guest touches.
 	MemoryMiB int
 	// CPUs is 1 by default, which emulates fastest.

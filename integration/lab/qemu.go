@@ -18,8 +18,14 @@ import (
 // Most of these spare the emulator work. The timer checks would fail on a busy host.
 const baseCommandLine = "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 " +
 	"no_timer_check tsc=reliable nowatchdog audit=0 lsm=lockdown,yama,integrity rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1 " +
-	"initcall_blacklist=tracer_init_tracefs,init_kprobe_trace,trace_eval_init,init_kprobes 8250.nr_uarts=1 " +
-	"systemd.unit=multi-user.target systemd.show_status=0"
+	"8250.nr_uarts=1 systemd.unit=multi-user.target systemd.show_status=0"
+
+func (g *Guest) commandLine() string {
+	if g.Tracing {
+		return baseCommandLine
+	}
+	return baseCommandLine + " initcall_blacklist=tracer_init_tracefs,init_kprobe_trace,trace_eval_init,init_kprobes"
+}
 
 // machine is one run of QEMU, from power on to power off.
 type machine struct {
@@ -95,7 +101,7 @@ func (g *Guest) qemuArguments() ([]string, error) {
 		"-object", fmt.Sprintf("memory-backend-memfd,id=memory,size=%dM,share=on", g.MemoryMiB),
 		"-machine", "pc,memory-backend=memory,smm=off,vmport=off,i8042=off",
 		"-kernel", cmp.Or(g.KernelImage, filepath.Join(kernel, "boot", "vmlinuz-"+g.Kernel)), "-initrd", initramfs,
-		"-append", fmt.Sprintf("%s %s systemd.hostname=%s systemd.machine_id=%x %s", baseCommandLine, clockParameter(), g.Name, machineID[:16], g.CommandLine),
+		"-append", fmt.Sprintf("%s %s systemd.hostname=%s systemd.machine_id=%x %s", g.commandLine(), clockParameter(), g.Name, machineID[:16], g.CommandLine),
 	}
 	disks, err := g.disks()
 	if err != nil {

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/lustre-agent/lustre-agent/integration/lab"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
 
@@ -127,21 +127,11 @@ func TestSymbolsAgreeWithSymvers(t *testing.T) {
 // BenchmarkIndex reads every module of a kernel, in turn with depmod, and reports the ratio of the times.
 func BenchmarkIndex(b *testing.B) {
 	root, release, _ := debianKernel(b)
-	var ratios []float64
-	var ours, theirs time.Duration
+	var ours, theirs measure.Series
 	for b.Loop() {
-		start := time.Now()
-		must(must(kmod.OpenTree(root, "/lib/modules/"+release))(b).Index())(b)
-		middle := time.Now()
-		lab.Check(b, exec.Command("depmod", "--dry-run", "--basedir", root, release).Run())
-		ours, theirs = ours+middle.Sub(start), theirs+time.Since(middle)
-		ratios = append(ratios, float64(middle.Sub(start))/float64(time.Since(middle)))
+		ours.Time(func() { must(must(kmod.OpenTree(root, "/lib/modules/"+release))(b).Index())(b) })
+		theirs.Time(func() { lab.Check(b, exec.Command("depmod", "--dry-run", "--basedir", root, release).Run()) })
 	}
-	slices.Sort(ratios)
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(ours.Milliseconds())/float64(len(ratios)), "kmod-ms")
-	b.ReportMetric(float64(theirs.Milliseconds())/float64(len(ratios)), "depmod-ms")
-	b.ReportMetric(ratios[len(ratios)/2], "ratio-median")
-	b.ReportMetric(ratios[0], "ratio-min")
-	b.ReportMetric(ratios[len(ratios)-1], "ratio-max")
+	theirs.Report(b, "depmod-ms")
+	ours.Over(theirs).Report(b, "kmod/depmod")
 }

@@ -39,9 +39,9 @@ spec: {taints: [{key: %s, effect: NoSchedule}]}}`, c.guest.Name, readyLabel, sta
 	c.write("/etc/kubeconfig", string(cluster.KubeconfigFor(p.Config)))
 }
 
-func (c client) startInCluster() {
+func (c client) startInCluster(flags ...string) {
 	c.t.Helper()
-	lab.Check(c.t, c.guest.Start(lab.Context(c.t), "--kubeconfig=/etc/kubeconfig", "--node-name="+c.guest.Name))
+	lab.Check(c.t, c.guest.Start(lab.Context(c.t), append(flags, "--kubeconfig=/etc/kubeconfig", "--node-name="+c.guest.Name)...))
 }
 
 func (p controlPlane) node(c client) (node corev1.Node, err error) {

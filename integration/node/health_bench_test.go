@@ -17,6 +17,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
 	"github.com/lustre-agent/lustre-agent/integration/rig"
 )
 
@@ -28,16 +29,16 @@ var stressFor = flag.Duration("stress", 20*time.Minute, "how long BenchmarkFalse
 // timings collects samples from any goroutine.
 type timings struct {
 	mu      sync.Mutex
-	samples map[string][]time.Duration
+	samples map[string]measure.Series
 }
 
 func (m *timings) add(name string, took time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.samples == nil {
-		m.samples = map[string][]time.Duration{}
+		m.samples = map[string]measure.Series{}
 	}
-	m.samples[name] = append(m.samples[name], took.Round(100*time.Millisecond))
+	m.samples[name] = append(m.samples[name], took.Seconds())
 	fmt.Printf("%s  %s: %.1f s\n", time.Now().Format(time.TimeOnly), name, took.Seconds())
 }
 
@@ -46,9 +47,7 @@ func (m *timings) print() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(m.samples)) {
-		sorted := slices.Sorted(slices.Values(m.samples[name]))
-		fmt.Printf("%-36s median %5.1f s, %5.1f to %5.1f s  %v\n", name,
-			sorted[len(sorted)/2].Seconds(), sorted[0].Seconds(), sorted[len(sorted)-1].Seconds(), m.samples[name])
+		fmt.Printf("%-36s %v seconds\n", name, m.samples[name])
 	}
 }
 

@@ -102,13 +102,18 @@ func (n *GuestNode) CutOff(server string) (func() error, error) {
 }
 
 // Footprint is what the agent and its children take together.
-type Footprint struct{ Processes, Threads, PSSKiB, AgentRSSKiB int }
+type Footprint struct {
+	Processes, Threads, PSSKiB, AgentRSSKiB int
+	// CPU is the time that the threads which are still there have run.
+	CPU time.Duration
+}
 
 // Footprint measures every process of the agent's program.
 func (n *GuestNode) Footprint(ctx context.Context) (Footprint, error) {
 	out, err := n.Run(ctx, `for p in /proc/[0-9]*; do
 	[ "$p/exe" -ef `+GuestProgram+` ] || continue
 	grep -HE '^(Threads|Pss|Rss):' $p/status $p/smaps_rollup || true
+	sed 's/^/ran /' $p/task/*/schedstat || true
 done`)
 	var total Footprint
 	for line := range strings.Lines(out) {
@@ -118,6 +123,8 @@ done`)
 		case strings.HasSuffix(label, "Threads:"):
 			total.Processes++
 			total.Threads += value
+		case label == "ran":
+			total.CPU += time.Duration(value)
 		case strings.HasSuffix(label, "Pss:"):
 			total.PSSKiB += value
 		case strings.HasPrefix(label, fmt.Sprintf("/proc/%d/", n.PID)):

@@ -4,12 +4,13 @@ package workloads
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lustre-agent/lustre-agent/integration/lab"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
 )
 
 // BenchmarkPodVolumes gives 100 pods of one node a subdirectory, by the plugin and by a mount.lustre each.
@@ -30,23 +31,17 @@ func BenchmarkPodVolumes(b *testing.B) {
 	node := bootPlainNode(b, l, server.Source("bound"))
 	lab.Check(b, node.InstallLustreTools(lab.Context(b)))
 
-	var plugin, stock, ratios []float64
+	var plugin, stock measure.Series
 	for line := range strings.Lines(node.Sh(b, "podvolumes -source %s -subdirectory part race 100", server.Source("stock"))) {
-		var ours, theirs float64
+		var ours, theirs time.Duration
 		_, err := fmt.Sscan(line, &ours, &theirs)
 		lab.Check(b, err)
-		plugin, stock, ratios = append(plugin, ours/1e6), append(stock, theirs/1e6), append(ratios, ours/theirs)
+		plugin.Add(ours)
+		stock.Add(theirs)
 	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(percentile(plugin, 50), "plugin-ms")
-	b.ReportMetric(percentile(stock, 50), "mount.lustre-ms")
-	for _, p := range []int{10, 50, 90} {
-		b.ReportMetric(percentile(ratios, p), fmt.Sprintf("ratio-p%d", p))
-	}
+	plugin.Report(b, "plugin-ms")
+	stock.Report(b, "mount.lustre-ms")
+	plugin.Over(stock).Report(b, "plugin/mount.lustre")
 	b.ReportMetric(clients("bound")-boundBefore, "plugin-clients")
 	b.ReportMetric(clients("stock")-stockBefore, "mount.lustre-clients")
-}
-
-func percentile(values []float64, p int) float64 {
-	return slices.Sorted(slices.Values(values))[len(values)*p/100]
 }

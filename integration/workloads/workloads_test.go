@@ -5,6 +5,7 @@ package workloads
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"path"
 	"strings"
 	"testing"
@@ -26,6 +27,7 @@ func TestWorkloads(t *testing.T) {
 	t.Run("directories", s.claimsAreApart)
 	t.Run("squash", s.directoriesWorkUnderRootSquash)
 	t.Run("on demand", s.anOnDemandFileSystemServesItsPodToTheEnd)
+	t.Run("import", s.anImportedVolumeKeepsItsClaimName)
 	t.Run("restarts", s.restartsDisturbNoPod)
 	t.Run("dead server", s.podsEndWithTheServerDead)
 	t.Run("reboot", s.noPodStartsOnABareDirectory)
@@ -137,6 +139,22 @@ func (s site) anOnDemandFileSystemServesItsPodToTheEnd(t *testing.T) {
 	s.Ctl(t, "wait", "--for=delete", "--timeout=5m", "lustrefilesystems.lustre-agent.io/rare")
 	s.node.Await(t, "! grep /mnt/lustre/rare /proc/mounts")
 	s.server.Sh(t, "test -e /mnt/work/after-deletion")
+}
+
+func (s site) anImportedVolumeKeepsItsClaimName(t *testing.T) {
+	program, err := lab.Build("agent/cmd/lustre-agent")
+	lab.Check(t, err)
+	convert := exec.Command(program, "import", "-")
+	convert.Stdin = strings.NewReader(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: old}, spec: {
+  accessModes: [ReadOnlyMany], claimRef: {namespace: training, name: old-claim},
+  csi: {driver: lustre-csi.hpe.com, volumeHandle: %q}}}`, s.server.Source("scratch/datasets")))
+	resources, err := convert.Output()
+	lab.Check(t, err)
+	s.apply(t, string(resources))
+	reader := pod{namespace: "training", name: "moved", uid: 1300, claims: []string{"old-claim"}}
+	s.start(t, reader)
+	want(t, "the old data", s.in(t, reader, "cat /old-claim/part-1; ! touch /old-claim/new 2>&-"), "sample")
+	s.DeletePod(t, reader.namespace, reader.name)
 }
 
 // binds lists the mount IDs of the pods' binds.

@@ -1,0 +1,86 @@
+//go:build lustre
+
+package node
+
+import (
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/lustre-agent/lustre-agent/integration/lab"
+	"github.com/lustre-agent/lustre-agent/integration/measure"
+	"github.com/lustre-agent/lustre-agent/integration/rig"
+)
+
+// BenchmarkIO times the same work on one mount with the agent running and stopped.
+// Each round has the agent off twice, and the ratio of those two is the noise.
+func BenchmarkIO(b *testing.B) {
+	l := lab.New(b)
+	source := l.Server(b, lab.ServerOptions{}, "testfs").Source("testfs")
+	r := newRacer(b, l, "2.15")
+	agent := rig.Drive(b, r.GuestNode)
+	agent.Configure(rig.FileSystemYAML("fs", source))
+	agent.Apply(0)
+
+	type work struct {
+		script            string
+		before, on, after measure.Series
+	}
+	works := map[string]*work{
+		"stream": {script: "dd if=/dev/zero of=big bs=1M count=64 conv=fsync status=none; dd if=big of=/dev/null bs=4M iflag=direct status=none; rm big"},
+		"files":  {script: "mkdir d; touch $(seq -f d/%g 200); rm -r d"},
+	}
+	timeAll := func(into func(*work) *measure.Series) {
+		for _, w := range works {
+			into(w).Time(func() { r.Sh(b, "cd %s; %s", rig.MountRoot("fs"), w.script) })
+		}
+	}
+	timeAll(func(*work) *measure.Series { return new(measure.Series) })
+	for range *rounds {
+		timeAll(func(w *work) *measure.Series { return &w.before })
+		agent.Start()
+		agent.Await(rig.Ready)
+		timeAll(func(w *work) *measure.Series { return &w.on })
+		agent.Stop(syscall.SIGTERM)
+		timeAll(func(w *work) *measure.Series { return &w.after })
+	}
+	for name, w := range works {
+		w.before.Report(b, name+"-ms")
+		w.on.Over(w.before).Report(b, name+"-on/off")
+		w.after.Over(w.before).Report(b, name+"-off/off")
+	}
+}
+
+// BenchmarkIdle weighs the agent and its children, with a cluster and one real mount. Emulation spoils the CPU time,
+// so that is given beside the simulated node's in the same guest, which BenchmarkConnectionCost runs without emulation.
+func BenchmarkIdle(b *testing.B) {
+	const settle, window = 50 * time.Second, 20 * time.Second
+	plane := startControlPlane(b)
+	lab.Check(b, plane.Apply(rig.FileSystemYAML("scratch", testfs)))
+	c := newClient(b, "2.15")
+	plane.register(c)
+	idle := func(flags ...string) (mebibytes, share measure.Series) {
+		c.startInCluster(flags...)
+		defer c.Stop(syscall.SIGTERM)
+		c.Await(rig.Ready)
+		time.Sleep(settle)
+		last, err := c.guest.Footprint(lab.Context(b))
+		lab.Check(b, err)
+		for range 5 {
+			start := time.Now()
+			time.Sleep(window)
+			now, err := c.guest.Footprint(lab.Context(b))
+			lab.Check(b, err)
+			mebibytes = append(mebibytes, float64(now.PSSKiB)/1024)
+			share, last = append(share, 100*float64(now.CPU-last.CPU)/float64(time.Since(start))), now
+		}
+		fmt.Printf("%v: %+v\n", flags, last)
+		return mebibytes, share
+	}
+	memory, share := idle()
+	_, simulated := idle("--simulate", "--listen=:9988")
+	memory.Report(b, "PSS-MiB")
+	share.Report(b, "emulated-%core")
+	share.Over(simulated).Report(b, "real/simulated-CPU")
+}
