@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -147,7 +149,13 @@ func retryInterrupted(call func() error) error {
 
 // Unload removes a module from the running kernel. It never forces, and returns nil if the module is not loaded.
 // If the module is in use the error wraps [ErrInUse] and names the modules that hold it.
+//
+// Removing obdclass takes a second on a kernel before Linux 6.7.
 func Unload(name string) error {
+	// Lustre 2.15's ptlrpc leaves RCU callbacks into obdclass as it goes. If obdclass follows at once, the kernel panics.
+	if name == "obdclass" && IsLoaded("/", name) {
+		awaitRCUCallbacks()
+	}
 	err := retryInterrupted(func() error { return unix.DeleteModule(canonical(name), unix.O_NONBLOCK) })
 	switch {
 	case err == nil || errors.Is(err, unix.ENOENT):
@@ -159,4 +167,11 @@ func Unload(name string) error {
 		return fmt.Errorf("unload %s: %w, as by a mount, a network or an open device", name, ErrInUse)
 	}
 	return fmt.Errorf("unload %s: %w", name, err)
+}
+
+func awaitRCUCallbacks() {
+	if os.WriteFile("/sys/module/rcutree/parameters/do_rcu_barrier", []byte("1"), 0) != nil {
+		// A grace period takes some milliseconds.
+		time.Sleep(time.Second)
+	}
 }

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -86,7 +87,9 @@ func (g *Guest) Sh(t testing.TB, script string, args ...any) string {
 func (g *Guest) Await(t testing.TB, script string, args ...any) (out string) {
 	t.Helper()
 	Eventually(t, func(ctx context.Context) (err error) {
-		out, err = g.Run(ctx, expand(script, args))
+		if out, err = g.Run(ctx, expand(script, args)); errors.Is(err, ErrGuestOff) {
+			t.Fatal(err)
+		}
 		return err
 	})
 	return out

@@ -20,8 +20,14 @@ type client struct {
 
 func newClient(t testing.TB, version string, nics ...lab.NIC) client {
 	t.Helper()
+	return bootClient(t, lab.GuestOptions{Lustre: version, NICs: nics})
+}
+
+func bootClient(t testing.TB, options lab.GuestOptions) client {
+	t.Helper()
 	s := theSite(t)
-	g := s.Guest(t, lab.GuestOptions{Name: fmt.Sprint("client", s.clients.Add(1)), Lustre: version, NICs: nics})
+	options.Name = fmt.Sprint("client", s.clients.Add(1))
+	g := s.Guest(t, options)
 	program, err := lab.Build("agent/cmd/lustre-agent")
 	lab.Check(t, err)
 	node, err := rig.Install(lab.Context(t), s.Lab, g, program)

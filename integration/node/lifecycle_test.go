@@ -167,3 +167,15 @@ until [ -e %[1]s/started ]; do sleep 0.2; done`, c.dir("scratch"))
 		intact()
 	})
 }
+
+// With two CPUs, a 2.15 client's RCU callbacks can outlive the module that they are in.
+func TestUnloadingStraightAfterAnUnmountDoesNotPanic(t *testing.T) {
+	eachVersion(t, func(t *testing.T, version string) {
+		c := bootClient(t, lab.GuestOptions{Lustre: version, CPUs: 2})
+		c.Configure(rig.FileSystemYAML("scratch", testfs))
+		for range 5 {
+			c.Apply(0)
+			c.Run(0, "teardown")
+		}
+	})
+}
