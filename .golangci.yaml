@@ -22,6 +22,7 @@ linters:
         kernel-packages:
           files:
             - "**/kmod/**"
+            - "**/internal/kmsg/**"
             - "**/agent/isolate/**"
             - "**/agent/lnet/**"
             - "**/agent/lustre/**"

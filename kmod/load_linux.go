@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lustre-agent/lustre-agent/internal/kmsg"
 )
 
 // Load loads a set into the running kernel, each module as soon as those that it needs are in.
@@ -19,8 +21,8 @@ import (
 // If a step that is not optional fails, Load unloads what it loaded and returns a [*Problem] that quotes the
 // kernel's log. It cannot be interrupted, and takes as long as the modules take to start.
 func Load(set Set) (Outcome, error) {
-	log := openKernelLog()
-	defer log.close()
+	log := kmsg.Open()
+	defer log.Close()
 
 	var (
 		mu      sync.Mutex
@@ -75,7 +77,7 @@ func Load(set Set) (Outcome, error) {
 		return outcome, nil
 	}
 
-	lines, policy := log.read(), ReadPolicy("/")
+	lines, policy := log.Lines(), ReadPolicy("/")
 	for _, step := range set {
 		if err := refused[step.Name]; err != nil {
 			p := explain(step, err, lines, policy)

@@ -3,50 +3,11 @@ package kmod
 import (
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 )
-
-// kernelLog reads what the kernel logs from the moment that it is opened. It is empty if the log is closed to us.
-type kernelLog struct{ fd int }
-
-func openKernelLog() kernelLog {
-	fd, err := unix.Open("/dev/kmsg", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return kernelLog{-1}
-	}
-	if _, err := unix.Seek(fd, 0, io.SeekEnd); err != nil {
-		_ = unix.Close(fd)
-		return kernelLog{-1}
-	}
-	return kernelLog{fd}
-}
-
-func (l kernelLog) close() {
-	if l.fd >= 0 {
-		_ = unix.Close(l.fd)
-	}
-}
-
-func (l kernelLog) read() (lines []string) {
-	const maxRecords = 4096
-	record := make([]byte, 8192)
-	for range maxRecords {
-		n, err := unix.Read(l.fd, record)
-		if errors.Is(err, unix.EPIPE) { // Records were overwritten.
-			continue
-		} else if err != nil {
-			break
-		}
-		_, text, _ := strings.Cut(string(record[:n]), ";")
-		text, _, _ = strings.Cut(text, "\n")
-		lines = append(lines, text)
-	}
-	return lines
-}
 
 // complaints picks the lines of the log that bear on a module's refusal.
 func complaints(module string, log []string) []string {

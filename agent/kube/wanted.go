@@ -11,16 +11,13 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/config"
 )
 
-// volumesFinalizer is on a file system for as long as a pod anywhere uses one of its claims.
-const volumesFinalizer = v1.Group + "/volumes"
-
 // wantedSet returns what the cluster wants of a node. It leaves out all that the node does not act on,
 // so the fleet's counts in a status change nothing in it.
 func wantedSet(node *corev1.Node, fileSystems []*v1.LustreFileSystem, clientConfigs []*v1.LustreClientConfig) config.Set {
 	set := config.Set{NodeLabels: maps.Clone(node.Labels), Cordoned: node.Spec.Unschedulable}
 	for _, fs := range fileSystems {
 		// Deletion waits for the nodes to unmount, so they cannot wait for the object to go.
-		if fs.DeletionTimestamp != nil && !slices.Contains(fs.Finalizers, volumesFinalizer) {
+		if fs.DeletionTimestamp != nil && !slices.Contains(fs.Finalizers, v1.FinalizerVolumes) {
 			continue
 		}
 		set.FileSystems = append(set.FileSystems, v1.LustreFileSystem{

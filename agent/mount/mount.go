@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/internal/kmsg"
 )
 
 // Mounts are the real node's mounts. Every call that names a path runs in one of the pool's children.
@@ -80,12 +82,20 @@ func mountLustre(request Request) ([]string, error) {
 	if err := checkUnmoved(request.Path, table); err != nil {
 		return nil, err
 	}
-	log := openKernelLog()
-	defer log.close()
+	log := kmsg.Open()
+	defer log.Close()
 	if err := unix.Mount(request.Source, request.Path, "lustre", request.Flags, data); err != nil {
-		return log.lustreLines(), err
+		return aboutMounts(log.Lines()), err
 	}
 	return nil, nil
+}
+
+func aboutMounts(log []string) []string {
+	const maxLines = 64
+	log = slices.DeleteFunc(log, func(line string) bool {
+		return !strings.HasPrefix(line, "Lustre") && !strings.HasPrefix(line, "LNet") && !strings.HasPrefix(line, "SELinux")
+	})
+	return log[:min(len(log), maxLines)]
 }
 
 func unmountLustre(request unmountRequest) (none, error) {

@@ -18,6 +18,9 @@ const (
 	// TaintNotReady is the start-up taint. The agent removes it and never adds it.
 	TaintNotReady = Group + "/not-ready"
 
+	// FinalizerVolumes keeps a deleted file system, and so its mounts, while a pod anywhere uses one of its claims.
+	FinalizerVolumes = Group + "/volumes"
+
 	ConditionModulesReady = "LustreModulesReady"
 	ConditionLNetReady    = "LNetReady"
 	ConditionMountsReady  = "LustreMountsReady"

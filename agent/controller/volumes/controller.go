@@ -25,8 +25,6 @@ import (
 )
 
 const (
-	// finalizer keeps a deleted resource, and so its mounts, while pods use its claims.
-	finalizer = v1.Group + "/volumes"
 	// keptLabel marks the volumes that this package made. It touches no others.
 	keptLabel = v1.Group + "/namespace-volume"
 	// podPoll is how often a removal looks at the pods that it waits for. Watching every pod would cost far more.
@@ -148,7 +146,7 @@ func (r *reconciler) converge(ctx context.Context, fs *v1.LustreFileSystem, volu
 
 func (r *reconciler) changeFinalizer(ctx context.Context, fs *v1.LustreFileSystem, change func(client.Object, string) bool) error {
 	before := fs.DeepCopy()
-	if !change(fs, finalizer) {
+	if !change(fs, v1.FinalizerVolumes) {
 		return nil
 	}
 	return client.IgnoreNotFound(r.Patch(ctx, fs, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))

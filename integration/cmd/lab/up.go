@@ -41,6 +41,8 @@ func newUpCommand() *cobra.Command {
 	flags.BoolVar(&want.secondOSS, "oss", false, "give each file system a second OST, on the guest \"oss\"")
 	flags.BoolVar(&want.tools, "tools", false, "give the clients Lustre's tools")
 	flags.IntVar(&want.nics, "nics", 1, "NICs of each --guest, on networks 0, 1 and so on")
+	flags.IntVar(&want.guest.CPUs, "cpus", 1, "CPUs of each --guest")
+	flags.BoolVar(&want.guest.Tracing, "tracing", false, "give each --guest tracefs")
 	flags.StringVar(&want.guest.Kernel, "kernel", "", "kernel release of each --guest")
 	flags.StringVar(&want.guest.CommandLine, "append", "", "more kernel command line for each --guest")
 	return cmd
