@@ -30,12 +30,13 @@ func BenchmarkConnectionCost(b *testing.B) {
 	check(b, os.WriteFile(file, []byte(scratchFile), 0o600))
 	node := create(b, newNode("idle"))
 	create(b, newFileSystem("scratch"))
-	program, err := os.ReadFile(build(b, "lustre-agent"))
-	check(b, err)
+	program := build(b, "lustre-agent")
 	pids := map[string]int{}
 	for name, source := range map[string]string{"cluster": "--kubeconfig=" + control.Kubeconfig, "file": "--config=" + file} {
 		// Each gets a copy, or they would share its pages and each be charged half.
-		check(b, os.WriteFile(filepath.Join(dir, name), program, 0o700))
+		// It is written in pieces, as an image is unpacked: after one large write the kernel may map it 2 MiB at a time.
+		check(b, exec.Command("dd", "if="+program, "of="+filepath.Join(dir, name), "bs=32K").Run())
+		check(b, os.Chmod(filepath.Join(dir, name), 0o700))
 		agent := exec.Command(filepath.Join(dir, name), "run", "--simulate", "--node-name=idle", "--listen=127.0.0.1:0", source)
 		startProgram(b, agent)
 		pids[name] = agent.Process.Pid
