@@ -100,21 +100,23 @@ func (p *Pool) do(ctx context.Context, m message) (reply, error) {
 }
 
 // awaitIdle gives a child that is at work as long to finish as it would take to start another. Most calls are far quicker.
+// One that has taken that long already is not waited for.
 func (p *Pool) awaitIdle() {
-	p.mu.Lock()
-	timeout := time.After(p.startCost)
-	p.mu.Unlock()
+	asked := time.Now()
 	for {
 		p.mu.Lock()
-		worthWaiting, freed := len(p.idle) == 0 && len(p.calls) > 0, p.freed
+		var wait time.Duration
+		for _, call := range p.calls {
+			wait = max(wait, p.startCost-max(time.Since(call.since), time.Since(asked)))
+		}
+		available, freed := len(p.idle) > 0, p.freed
 		p.mu.Unlock()
-		if !worthWaiting {
+		if available || wait <= 0 {
 			return
 		}
 		select {
 		case <-freed:
-		case <-timeout:
-			return
+		case <-time.After(wait):
 		}
 	}
 }
