@@ -31,14 +31,19 @@ func BenchmarkPodVolumes(b *testing.B) {
 	node := bootPlainNode(b, l, server.Source("bound"))
 	lab.Check(b, node.InstallLustreTools(lab.Context(b)))
 
-	var plugin, stock measure.Series
-	for line := range strings.Lines(node.Sh(b, "podvolumes -source %s -subdirectory part race 100", server.Source("stock"))) {
-		var ours, theirs time.Duration
-		_, err := fmt.Sscan(line, &ours, &theirs)
-		lab.Check(b, err)
-		plugin.Add(ours)
-		stock.Add(theirs)
+	timePods := func(flags string) (times measure.Series) {
+		for line := range strings.Lines(node.Sh(b, "podvolumes %s -subdirectory part time 100", flags)) {
+			var took time.Duration
+			_, err := fmt.Sscan(line, &took)
+			lab.Check(b, err)
+			times.Add(took)
+		}
+		return times
 	}
+	plugin := timePods("")
+	// It would watch each of the other mounts, at their expense.
+	node.Sh(b, "systemctl stop agent")
+	stock := timePods("-source " + server.Source("stock"))
 	plugin.Report(b, "plugin-ms")
 	stock.Report(b, "mount.lustre-ms")
 	plugin.Over(stock).Report(b, "plugin/mount.lustre")

@@ -17,7 +17,7 @@ const startAgent = "systemd-run --collect --unit=agent lustre-agent run --config
 
 // bootPlainNode returns a guest whose agent has source ready at /mnt/fs. The program podvolumes takes the kubelet's place.
 func bootPlainNode(t testing.TB, l *lab.Lab, source string) *lab.Guest {
-	node := l.Guest(t, lab.GuestOptions{Lustre: "2.17", MemoryMiB: 3072})
+	node := l.Guest(t, lab.GuestOptions{Lustre: "2.17", MemoryMiB: 3072, CPUs: 2})
 	for name, pkg := range map[string]string{"lustre-agent": "agent/cmd/lustre-agent", "podvolumes": "integration/cmd/podvolumes"} {
 		program, err := lab.Build(pkg)
 		lab.Check(t, err)

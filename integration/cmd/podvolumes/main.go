@@ -2,7 +2,7 @@
 //
 //	podvolumes publish POD | unpublish POD   call the agent's plugin for the resource "fs"
 //	podvolumes make JSON | remove JSON       work on a claim's directory
-//	podvolumes race PODS                     time the plugin beside mount.lustre, in nanoseconds, a pod to a line
+//	podvolumes time PODS                     time the plugin or, with -source, mount.lustre: nanoseconds, a pod to a line
 package main
 
 import (
@@ -33,7 +33,7 @@ func main() {
 	v := volume.Volume{FileSystem: "fs", Namespace: "lab", Grant: volume.GrantVolume}
 	flag.StringVar(&v.Subdirectory, "subdirectory", "", "the part that a pod gets")
 	flag.BoolVar(&v.ReadOnly, "read-only", false, "publish a read-only volume")
-	source := flag.String("source", "", "what mount.lustre mounts in the race")
+	source := flag.String("source", "", "what mount.lustre mounts for each pod")
 	flag.Parse()
 	var err error
 	switch action, argument := flag.Arg(0), flag.Arg(1); action {
@@ -48,8 +48,8 @@ func main() {
 		err = work(claimdir.Make, argument)
 	case "remove":
 		err = work(claimdir.Remove, argument)
-	case "race":
-		err = race(v, *source, argument)
+	case "time":
+		err = timePods(v, *source, argument)
 	default:
 		err = fmt.Errorf("unknown action %q", action)
 	}
@@ -99,28 +99,29 @@ func work[Response any](action isolate.Call[claimdir.Request, Response], directo
 	return json.NewEncoder(os.Stdout).Encode(response)
 }
 
-// race gives every other pod a read-only volume.
-func race(v volume.Volume, source, count string) error {
+// timePods gives every other pod a read-only volume.
+func timePods(v volume.Volume, source, count string) error {
 	pods, err := strconv.Atoi(count)
-	if err != nil {
-		return err
-	}
-	for i := range pods {
-		pod := strconv.Itoa(i)
-		if err := os.MkdirAll(podsDir+pod+"/stock", 0o750); err != nil {
-			return err
-		}
+	for i := 0; i < pods && err == nil; i++ {
 		v.ReadOnly = i%2 == 1
 		start := time.Now()
-		if err := publish(v, pod); err != nil {
-			return err
+		if source == "" {
+			err = publish(v, strconv.Itoa(i))
+		} else {
+			err = mountLustre(v, source, podsDir+strconv.Itoa(i)+"/stock")
 		}
-		published := time.Now()
-		mode := map[bool]string{true: "ro", false: "rw"}[v.ReadOnly]
-		if out, err := exec.Command("mount.lustre", source+"/"+v.Subdirectory, podsDir+pod+"/stock", "-o", mode).CombinedOutput(); err != nil {
-			return fmt.Errorf("mount.lustre: %w: %s", err, out)
-		}
-		fmt.Println(published.Sub(start).Nanoseconds(), time.Since(published).Nanoseconds())
+		fmt.Println(time.Since(start).Nanoseconds())
+	}
+	return err
+}
+
+func mountLustre(v volume.Volume, source, target string) error {
+	if err := os.MkdirAll(target, 0o750); err != nil {
+		return err
+	}
+	mode := map[bool]string{true: "ro", false: "rw"}[v.ReadOnly]
+	if out, err := exec.Command("mount.lustre", source+"/"+v.Subdirectory, target, "-o", mode).CombinedOutput(); err != nil {
+		return fmt.Errorf("mount.lustre: %w: %s", err, out)
 	}
 	return nil
 }
