@@ -23,6 +23,8 @@ const (
 	longestSleep = 5 * time.Second
 	// tablePeriod is a safety net: changes to the mount table come as events.
 	tablePeriod = time.Minute
+	// tableQuiet gathers those events, since each pod brings several and a busy node's table is long.
+	tableQuiet = 200 * time.Millisecond
 	// configPatience is how long after a boot the stored configuration waits for a newer one.
 	configPatience = 3 * time.Second
 	// maxServerSettings bounds what servers can make the agent remember.
@@ -51,9 +53,10 @@ type loop struct {
 	uses     []Use
 	crowds   map[string]plan.Crowd
 
-	table     mount.Table
-	tableErr  error
-	tableRead time.Time
+	table      mount.Table
+	tableErr   error
+	tableRead  time.Time
+	tableStale bool
 
 	stack    stack
 	network  network
@@ -147,14 +150,12 @@ func (l *loop) absorb(n news) {
 		apply()
 	}
 	if n.uses != nil {
-		l.uses = *n.uses
+		l.uses, l.report.podsChanged = *n.uses, true
 	}
 	if n.crowds != nil {
 		l.crowds = n.crowds
 	}
-	if n.mounts {
-		l.tableRead = time.Time{}
-	}
+	l.tableStale = l.tableStale || n.mounts
 	if n.links {
 		l.network.stale = true
 	}
@@ -223,11 +224,15 @@ func (l *loop) keepServerSettings(settings map[string]string) {
 }
 
 func (l *loop) readTable() {
-	if !l.due(l.tableRead.Add(tablePeriod)) {
+	period := tablePeriod
+	if l.tableStale {
+		period = tableQuiet
+	}
+	if !l.due(l.tableRead.Add(period)) {
 		return
 	}
 	table, err := l.host.Mounts.Table()
-	if l.tableRead, l.tableErr = l.now, nil; err != nil {
+	if l.tableRead, l.tableStale, l.tableErr = l.now, false, nil; err != nil {
 		// An unreadable table is no news.
 		l.tableErr, l.tableRead = fmt.Errorf("read the mount table: %w", err), l.now.Add(time.Second-tablePeriod)
 		return

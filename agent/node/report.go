@@ -15,7 +15,9 @@ const (
 	settleLimit = 60 * time.Second
 	// statusPeriod is how old the counts in the status file may get. News is written at once.
 	statusPeriod = 10 * time.Second
-	keptEvents   = 64
+	// podsPeriod gathers the pods of a job that starts into one write.
+	podsPeriod = time.Second
+	keptEvents = 64
 )
 
 // report is what the loop remembers between snapshots.
@@ -29,7 +31,8 @@ type report struct {
 	settleBy time.Time
 	last     *snapshot.Node
 	// toldAt is when the subscribers and the status file last got a snapshot.
-	toldAt time.Time
+	toldAt      time.Time
+	podsChanged bool
 }
 
 func (l *loop) event(warning bool, reason snapshot.Reason, fileSystem, message string) {
@@ -65,10 +68,11 @@ func (l *loop) publish() {
 	l.settle(node)
 	l.stamp(node)
 	r := &l.report
-	tell := r.last == nil || !node.SaysSameAs(r.last) || l.now.Sub(r.toldAt) >= statusPeriod
+	tell := r.last == nil || !node.SaysSameAs(r.last) || l.now.Sub(r.toldAt) >= statusPeriod ||
+		r.podsChanged && l.due(r.toldAt.Add(podsPeriod))
 	r.last, published.node = node, node
 	if tell {
-		r.toldAt = l.now
+		r.toldAt, r.podsChanged = l.now, false
 		l.writeStatus(node)
 	}
 	if l.agent.published.Store(&published); tell {

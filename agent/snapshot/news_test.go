@@ -17,7 +17,7 @@ func TestOnlyWhatMovesOnAHealthyNodeIsNoNews(t *testing.T) {
 		"counts":         {func(n *Node) { n.LNet.Traffic.SentBytes++; n.FileSystems[0].Counters.Probes++ }, false},
 		"an idle target": {func(n *Node) { n.FileSystems[0].Targets[0].State = TargetIdle }, false},
 		"a lost target":  {func(n *Node) { n.FileSystems[0].Targets[0].State = TargetLost }, true},
-		"a pod":          {func(n *Node) { n.FileSystems[0].Pods = []string{"a/b"} }, true},
+		"a pod":          {func(n *Node) { n.FileSystems[0].Pods = []string{"a/b"} }, false},
 		"an event":       {func(n *Node) { n.Events = []Event{{Seq: 1}} }, true},
 		"a stranger":     {func(n *Node) { n.Foreign = []FileSystem{{}} }, true},
 	} {

@@ -31,8 +31,8 @@ func BenchmarkPodVolumes(b *testing.B) {
 	node := bootPlainNode(b, l, server.Source("bound"))
 	lab.Check(b, node.InstallLustreTools(lab.Context(b)))
 
-	timePods := func(flags string) (times measure.Series) {
-		for line := range strings.Lines(node.Sh(b, "podvolumes %s -subdirectory part time 100", flags)) {
+	timed := func(args string) (times measure.Series) {
+		for line := range strings.Lines(node.Sh(b, "podvolumes -subdirectory part %s 100", args)) {
 			var took time.Duration
 			_, err := fmt.Sscan(line, &took)
 			lab.Check(b, err)
@@ -40,13 +40,14 @@ func BenchmarkPodVolumes(b *testing.B) {
 		}
 		return times
 	}
-	plugin := timePods("")
+	emptyCalls, plugin := timed("time-calls"), timed("time")
 	// It would watch each of the other mounts, at their expense.
 	node.Sh(b, "systemctl stop agent")
-	stock := timePods("-source " + server.Source("stock"))
+	stock := timed("-source " + server.Source("stock") + " time")
 	plugin.Report(b, "plugin-ms")
 	stock.Report(b, "mount.lustre-ms")
 	plugin.Over(stock).Report(b, "plugin/mount.lustre")
+	emptyCalls.Over(stock).Report(b, "empty-call/mount.lustre")
 	b.ReportMetric(clients("bound")-boundBefore, "plugin-clients")
 	b.ReportMetric(clients("stock")-stockBefore, "mount.lustre-clients")
 }

@@ -2,6 +2,7 @@
 //
 //	podvolumes publish POD | unpublish POD   call the agent's plugin for the resource "fs"
 //	podvolumes make JSON | remove JSON       work on a claim's directory
+//	podvolumes time-calls COUNT              time a call that does nothing
 //	podvolumes time PODS                     time the plugin or, with -source, mount.lustre: nanoseconds, a pod to a line
 package main
 
@@ -48,6 +49,13 @@ func main() {
 		err = work(claimdir.Make, argument)
 	case "remove":
 		err = work(claimdir.Remove, argument)
+	case "time-calls":
+		err = timeEach(argument, func(int) error {
+			return call(func(node spec.NodeClient) error {
+				_, err := node.NodeGetInfo(context.Background(), &spec.NodeGetInfoRequest{})
+				return err
+			})
+		})
 	case "time":
 		err = timePods(v, *source, argument)
 	default:
@@ -99,20 +107,24 @@ func work[Response any](action isolate.Call[claimdir.Request, Response], directo
 	return json.NewEncoder(os.Stdout).Encode(response)
 }
 
-// timePods gives every other pod a read-only volume.
-func timePods(v volume.Volume, source, count string) error {
-	pods, err := strconv.Atoi(count)
-	for i := 0; i < pods && err == nil; i++ {
-		v.ReadOnly = i%2 == 1
+func timeEach(count string, work func(i int) error) error {
+	times, err := strconv.Atoi(count)
+	for i := 0; i < times && err == nil; i++ {
 		start := time.Now()
-		if source == "" {
-			err = publish(v, strconv.Itoa(i))
-		} else {
-			err = mountLustre(v, source, podsDir+strconv.Itoa(i)+"/stock")
-		}
+		err = work(i)
 		fmt.Println(time.Since(start).Nanoseconds())
 	}
 	return err
+}
+
+// timePods gives every other pod a read-only volume.
+func timePods(v volume.Volume, source, count string) error {
+	return timeEach(count, func(i int) error {
+		if v.ReadOnly = i%2 == 1; source == "" {
+			return publish(v, strconv.Itoa(i))
+		}
+		return mountLustre(v, source, podsDir+strconv.Itoa(i)+"/stock")
+	})
 }
 
 func mountLustre(v volume.Volume, source, target string) error {
