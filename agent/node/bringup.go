@@ -57,8 +57,8 @@ func (l *loop) tendWanted(m *attachment) snapshot.Verdict {
 	}
 	answering, verdict := l.reachMGS(m)
 	switch {
-	case verdict.Reason == snapshot.Mounting:
-		return waiting(verdict.Message)
+	case verdict.Reason == snapshot.Mounting && m.failure.Reason != "":
+		return m.failure
 	case verdict.Reason != "":
 		return verdict
 	case l.readOnly:
@@ -104,7 +104,9 @@ func (l *loop) reachMGS(m *attachment) (nid.NID, snapshot.Verdict) {
 		return blocked(loaded.Verdict)
 	case !planned && status.Reason == snapshot.LNetFailed:
 		return blocked(status.Verdict)
-	case !planned || l.drain.active:
+	case l.drain.active:
+		return nid.NID{}, health.Fault(snapshot.Mounting, "waiting while the modules or LNet are replaced", "wait; that starts once every other mount call has returned")
+	case !planned:
 		return nid.NID{}, pending("waiting for the modules and LNet")
 	case status.Incomplete.Reason != "":
 		return blocked(status.Incomplete)
@@ -120,7 +122,7 @@ func (l *loop) reachMGS(m *attachment) (nid.NID, snapshot.Verdict) {
 		switch s := l.server(id); {
 		case s.Lost:
 		case !l.hasTurn(m):
-			return nid.NID{}, pending("waiting its turn, as many nodes are mounting")
+			return nid.NID{}, health.Fault(snapshot.Mounting, "waiting its turn, as many nodes are mounting", "wait; that takes a minute at most")
 		case l.now.Sub(s.Heard) > freshAnswer && !m.change.next.After(l.now), s.Heard.IsZero():
 			s.awaited = true
 			return nid.NID{}, pending("waiting for " + id.String() + " to answer")

@@ -2,6 +2,7 @@ package node_test
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -151,5 +152,22 @@ func TestMountWithADeadOSTIsNeverReady(t *testing.T) {
 		r.configure(fileSystem("a", mgs))
 		r.keeps(20*time.Second, "it is not ready", notReady)
 		r.awaitReason(0, "a", snapshot.TargetsUnavailable)
+	})
+}
+
+func TestAnAddressThatChangesDuringAMountIsFollowed(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.start(false)
+		r.configure(fileSystem("a", mgs))
+		for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+			if n := r.agent.Snapshot(); n != nil && n.FileSystem("a") != nil && n.FileSystem("a").Counters.MountAttempts > 0 {
+				break
+			}
+		}
+		r.change(func(s *sim.State) { s.Address = netip.MustParsePrefix("192.0.2.200/24") })
+		if id := r.mountID(root("a")); id != 0 {
+			t.Fatal("the mount was over before the address changed")
+		}
+		r.awaitReason(20*time.Second, "a", snapshot.Mounted)
 	})
 }

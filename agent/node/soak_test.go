@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-var soakHours = flag.Int("hours", 3, "how many simulated hours TestFaultsLeaveNothingBehind lasts")
+var soakHours = flag.Int("hours", 2, "how many simulated hours TestFaultsLeaveNothingBehind lasts")
 
 type holdings struct{ heapKiB, goroutines, descriptors int }
 

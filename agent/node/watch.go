@@ -168,6 +168,13 @@ func (l *loop) whileMounting(m *attachment, otherwise snapshot.Verdict) snapshot
 	if !l.due(m.changeBegun.Add(slowMount)) {
 		return otherwise
 	}
+	if fault := l.network.status.Paths[m.resolved.String()].Fault; fault.Reason != "" {
+		if fault.Reason == snapshot.AddressChanged {
+			// The call cannot succeed, and LNet cannot follow the change until it has ended.
+			m.change.stop()
+		}
+		return health.Fault(snapshot.LNetNotReady, fault.Message, fault.Next)
+	}
 	if m.watch.found != m.changeBegun {
 		l.startWatch(m)
 		m.watch.found = m.changeBegun

@@ -24,7 +24,8 @@ func (c *Cluster) Kubectl(args ...string) (string, error) { return c.kubectl("",
 
 // Apply is `kubectl apply` of one or more YAML documents.
 func (c *Cluster) Apply(manifest string) error {
-	_, err := c.kubectl(manifest, "apply", "--filename=-")
+	// Without the marker, kubectl before 1.33 takes YAML that starts with a brace for JSON.
+	_, err := c.kubectl("---\n"+manifest, "apply", "--filename=-")
 	return err
 }
 

@@ -44,7 +44,7 @@ func newSite(t *testing.T) site {
 
 // adapt points a manifest at the lab's server and image.
 func (s site) adapt(manifest string) string {
-	return strings.NewReplacer("10.0.0.1@tcp", s.server.NID(), "image: busybox", "image: "+kubenode.WorkloadImage).Replace("---\n" + manifest)
+	return strings.NewReplacer("10.0.0.1@tcp", s.server.NID(), "image: busybox", "image: "+kubenode.WorkloadImage).Replace(manifest)
 }
 
 func (s site) apply(t *testing.T, manifest string) {
