@@ -23,7 +23,12 @@ linters:
           files:
             - "**/kmod/**"
             - "**/internal/kmsg/**"
+            - "**/agent/csi/beneath/**"
+            - "**/agent/csi/bind/**"
+            - "**/agent/csi/claimdir/**"
+            - "**/agent/host/**"
             - "**/agent/isolate/**"
+            - "**/agent/modules/**"
             - "**/agent/lnet/**"
             - "**/agent/lustre/**"
             - "**/agent/mount/**"

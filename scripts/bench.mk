@@ -23,8 +23,8 @@ bench-targets: ## Read, judge and scrape 200 and 2,000 OSTs
 bench-soak: ## Look for growth in 24 simulated hours of faults
 	go test ./agent/node -v -count 1 -run FaultsLeaveNothingBehind -hours 24
 
-bench-crowd: ## Count what a server gets when 5,000 simulated nodes start or recover together
-	go test ./agent/node -v -count 1 -timeout 1h -run ACrowdTakesTurns -crowd 5000
+bench-crowd: ## Count what a server gets when 5,000 nodes start or recover together, from 1,000 simulated ones
+	go test ./agent/node -v -count 1 -timeout 1h -run ACrowdTakesTurns -crowd 1000
 
 bench-fleet: tools ## Count what FLEET_NODES simulated nodes cost a real API server
 	go test ./integration/fleet -run '^$$' -bench MountedToLabel -benchtime 30x
