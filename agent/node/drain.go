@@ -40,13 +40,14 @@ func (l *loop) tendDrain() {
 	switch {
 	case blocked || !upgrade && len(l.network.status.Waiting) == 0:
 		d.active = false
-	case !d.active && l.mayStart(&d.job):
+	case !d.active && !l.network.job.running && l.mayStart(&d.job):
+		// Both jobs list the superblocks, and only one may at a time.
 		l.checkUnused(paths)
 	case !d.active || len(paths) > 0 || changing || l.network.stale:
-	case len(l.network.instances) > 0:
-		// A container still holds a superblock.
+	case len(l.network.instances) > 0, !upgrade:
+		// A container still holds a superblock, or LNet has had its chance.
 		d.active = false
-	case upgrade:
+	default:
 		l.start(&d.job, loadTimeout, func(ctx context.Context) func() {
 			err := l.takeDown(ctx)
 			return func() {
@@ -72,6 +73,7 @@ func (l *loop) checkUnused(paths []string) {
 		return func() {
 			d.active, d.job.next = unused, l.backOff(2, calmPeriod)
 			if unused {
+				l.network.stale = true
 				for _, m := range l.mounts {
 					m.holders, m.change.next = nil, time.Time{}
 				}
