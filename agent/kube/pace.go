@@ -13,7 +13,7 @@ const (
 
 	// An outage's writes are spread so that the whole fleet makes about 100 a second.
 	spreadPerNode = 10 * time.Millisecond
-	maxSpread     = 30 * time.Second
+	maxSpread     = time.Minute
 
 	// A node that flaps, or whose labels someone keeps overwriting, gets writeBurst writes and then one each writeInterval.
 	writeBurst    = 20

@@ -18,7 +18,7 @@ func TestDue(t *testing.T) {
 		{name: "a node's own news goes at once", urgency: immediate, nodes: 5000},
 		{name: "an outage goes at once where no controller counts", urgency: fleetWide},
 		{name: "an outage is spread by the fleet's size", urgency: fleetWide, nodes: 1000, want: 5 * time.Second},
-		{name: "the spread has a limit", urgency: fleetWide, nodes: 50000, want: 15 * time.Second},
+		{name: "the spread has a limit", urgency: fleetWide, nodes: 50000, want: 30 * time.Second},
 		{name: "a detail waits five minutes after a write", urgency: detail, lastWrite: time.Minute, want: 4 * time.Minute},
 		{name: "a detail waits for the outage that it may herald", urgency: detail, lastWrite: time.Hour, want: detailHold},
 	} {

@@ -269,3 +269,20 @@ func TestImages(t *testing.T) {
 		t.Errorf("got %+v", r)
 	}
 }
+
+// stop ends the pulls under way and waits for them.
+func (c *imageCache) stop() {
+	c.mu.Lock()
+	var running []chan struct{}
+	for _, p := range c.pulls {
+		if p.done != nil {
+			p.cancel()
+			running = append(running, p.done)
+		}
+	}
+	c.pulls = map[string]*pull{}
+	c.mu.Unlock()
+	for _, done := range running {
+		<-done
+	}
+}

@@ -94,12 +94,17 @@ func BenchmarkFleet(b *testing.B) {
 	b.ReportMetric(busy.Quantile(0.99), "outage-get-p99-ms")
 	b.ReportMetric(mebibytes(b, controller.Process.Pid, "status", "VmHWM:"), "controller-MiB")
 
-	var ours, stock measure.Series
+	// The last status is still on its way to every node.
+	time.Sleep(15 * time.Second)
+	var ours, ownCPU, stock measure.Series
 	for range 5 {
-		ours.Time(func() { check(b, exec.Command(plugin).Run()) })
+		command := exec.Command(plugin)
+		ours.Time(func() { check(b, command.Run()) })
+		ownCPU.Add(command.ProcessState.UserTime() + command.ProcessState.SystemTime())
 		stock.Time(func() { check(b, control.Command("kubectl", "get", "nodes", "--show-labels").Run()) })
 	}
 	ours.Report(b, "fleet-ms")
+	ownCPU.Report(b, "fleet-CPU-ms")
 	stock.Report(b, "kubectl-get-nodes-ms")
 }
 
