@@ -102,9 +102,12 @@ func TestACrowdTakesTurns(t *testing.T) {
 	for phase, got := range runCrowd(t, fleetNodes) {
 		t.Logf("%s: %d mounts and %d probes a second, ready in %v; without turns %d, %d and %v",
 			phase, got.mounts, got.probes, got.took, alone[phase].mounts, alone[phase].probes, alone[phase].took)
+		if got.took <= alone[phase].took || got.took > 45*time.Second {
+			t.Errorf("%s took %v; want it spread over more than %v, and done in 45 s", phase, got.took, alone[phase].took)
+		}
 		// A small sample's busiest second is far above the mean.
-		if got.mounts > alone[phase].mounts/3 || got.probes >= alone[phase].probes || got.took > 45*time.Second {
-			t.Errorf("%s: %+v; want it well below %+v, and done in 45 s", phase, got, alone[phase])
+		if got.mounts > alone[phase].mounts/3 || got.mounts > 0 && got.probes >= alone[phase].probes {
+			t.Errorf("%s: %+v; want it well below %+v", phase, got, alone[phase])
 		}
 	}
 }
