@@ -41,7 +41,9 @@ func TestPluginOnLustre(t *testing.T) {
 		_, err := node.Run(lab.Context(t), script)
 		wantError(t, err, words)
 	}
-	claimsLife := func(t *testing.T, parent, noQuota string) {
+	claimsLife := func(t *testing.T, parent string) {
+		// The lab's server takes the project ID, even from a squashed root, and has no quotas.
+		const noQuota = "read the quota of project"
 		d := claimdir.Directory{Parent: parent, Name: "uid", Owner: &claimdir.Owner{UID: 1300, GID: 1400}, Mode: 0o2770, Bytes: 1 << 30}
 		spelt := func() string { data, _ := json.Marshal(d); return lab.Quote(string(data)) }
 		var made claimdir.Made
@@ -60,12 +62,12 @@ func TestPluginOnLustre(t *testing.T) {
 		d.Inode--
 		want(t, "the removal", node.Sh(t, "podvolumes remove %s; ls -A /mnt/fs/%s", spelt(), parent), "true")
 	}
-	t.Run("directory", func(t *testing.T) { claimsLife(t, "claims", "read the quota of project") })
+	t.Run("directory", func(t *testing.T) { claimsLife(t, "claims") })
 	t.Run("root squash", func(t *testing.T) {
 		node.Sh(t, "mkdir -m 711 /mnt/fs/squashed; chown 99:99 /mnt/fs/squashed")
 		server.Sh(t, "lctl set_param mdt.*.root_squash=99:99")
 		defer server.Sh(t, "lctl set_param mdt.*.root_squash=0:0")
-		claimsLife(t, "squashed", "set the project ID")
+		claimsLife(t, "squashed")
 	})
 	t.Run("restart and dead server", func(t *testing.T) {
 		node.Sh(t, "mkdir /mnt/fs/part; podvolumes -subdirectory part publish job; echo before > %s/file", mount)
