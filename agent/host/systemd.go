@@ -25,7 +25,8 @@ func (v View) Detach(ctx context.Context, pid int) error {
 		systemd.PropPids(uint32(pid)),
 		{Name: "TimeoutStopUSec", Value: dbus.MakeVariant(stopTimeoutMicroseconds)},
 	}, nil)
-	return err
+	// An earlier try may have worked after its deadline.
+	return ignoreBusError(err, "org.freedesktop.systemd1.UnitExists")
 }
 
 // ShutdownUnit stops after the mounts have had their turn, and before the network goes.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,7 +19,7 @@ type child struct {
 	exited    chan struct{}
 	started   time.Time
 	idleSince time.Time
-	scoped    bool
+	scoped    atomic.Bool
 }
 
 func startChild(options Options) (*child, error) {

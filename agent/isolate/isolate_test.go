@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -114,4 +115,17 @@ func TestPoolOutlivesACrashedChild(t *testing.T) {
 	if _, err := pidCall.Do(t.Context(), pool, "", struct{}{}); err != nil {
 		t.Errorf("next call: %v", err)
 	}
+}
+
+func TestAChildThatCouldNotBeDetachedIsTriedAgain(t *testing.T) {
+	var tries atomic.Int32
+	pool := newPool(t, Options{Detach: func(context.Context, int) error {
+		if tries.Add(1) == 1 {
+			return context.DeadlineExceeded
+		}
+		return nil
+	}})
+	stop := hang(t, pool, "a")
+	eventually(t, "a second try", func() bool { return tries.Load() == 2 })
+	_ = stop()
 }

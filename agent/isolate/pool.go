@@ -80,7 +80,7 @@ func (p *Pool) do(ctx context.Context, m message) (reply, error) {
 	}
 	slow := time.AfterFunc(slowCall, func() {
 		freeSlot()
-		p.detach(c)
+		p.detachWhileAtWork(m.id(), c)
 	})
 	defer slow.Stop()
 	spare := context.AfterFunc(ctx, c.kill)
@@ -176,25 +176,44 @@ func (p *Pool) abandon(id string, c *child) {
 	p.calls[id].stuck = true
 	p.mu.Unlock()
 	go func() {
-		<-c.exited
+		select {
+		case <-c.exited:
+		case <-time.After(slowCall):
+			// A call that was given up early has not been detached yet.
+			go p.detachWhileAtWork(id, c)
+			<-c.exited
+		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		delete(p.calls, id)
 	}()
 }
 
-// detach is best effort: some hosts have no systemd, or close it to pods.
-func (p *Pool) detach(c *child) {
-	p.mu.Lock()
-	skip := c.scoped || p.options.Detach == nil
-	c.scoped = true
-	p.mu.Unlock()
-	if skip || c.hasExited() {
-		return
+// detachWhileAtWork does not give up on a busy systemd. A runtime freezes a pod's control group before it signals
+// the agent, and a child that sleeps in Lustre cannot be frozen, so the pod would never end.
+func (p *Pool) detachWhileAtWork(id string, c *child) {
+	for pause := time.Second; !p.detach(c); pause = min(2*pause, time.Minute) {
+		time.Sleep(pause)
+		p.mu.Lock()
+		atWork := !p.closed && p.calls[id] != nil && p.calls[id].child == c
+		p.mu.Unlock()
+		if !atWork {
+			return
+		}
+	}
+}
+
+// detach reports whether nothing is left to do. It can fail for good: some hosts have no systemd, or close it to pods.
+func (p *Pool) detach(c *child) bool {
+	if p.options.Detach == nil || c.scoped.Load() || c.hasExited() {
+		return true
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	_ = p.options.Detach(ctx, c.process.Pid)
+	if p.options.Detach(ctx, c.process.Pid) == nil {
+		c.scoped.Store(true)
+	}
+	return c.scoped.Load()
 }
 
 // Stuck lists the children that were killed and have not ended.
