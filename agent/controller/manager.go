@@ -59,7 +59,7 @@ func NewManager(restConfig *rest.Config, options Options, adjust ...func(*manage
 	for _, change := range adjust {
 		change(&managerOptions)
 	}
-	mgr, err := manager.New(restConfig, managerOptions)
+	mgr, err := newStoppableManager(restConfig, managerOptions)
 	if err != nil {
 		return nil, fmt.Errorf("set up the controller for %s: %w", restConfig.Host, err)
 	}

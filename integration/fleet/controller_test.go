@@ -209,3 +209,15 @@ func TestALargeFleetIsCountedAtOnceAndAgentsLearnOfTheCrowd(t *testing.T) {
 		return expect(agent.crowds["home"] == plan.SmallCrowd+1, "the agent knows of the crowds %v", agent.crowds)
 	})
 }
+
+func TestAControllerThatCannotFillItsCacheStillStops(t *testing.T) {
+	// This user may not list pods.
+	mgr, err := controller.NewManager(agentConfig, controller.Options{Namespace: namespace})
+	check(t, err)
+	check(t, fleetpart.Setup(t.Context(), mgr, fleetpart.DefaultOptions(namespace)))
+	ctx, cancel := context.WithCancel(t.Context())
+	time.AfterFunc(time.Second, cancel)
+	ended := make(chan error, 1)
+	go func() { ended <- mgr.Start(ctx) }()
+	cluster.Eventually(t, func() error { return expect(len(ended) > 0, "want the manager to end") })
+}
