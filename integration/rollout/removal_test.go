@@ -13,6 +13,9 @@ import (
 	"github.com/lustre-agent/lustre-agent/integration/lab"
 )
 
+// kubeletsOwn is a directory that the kubelet makes for each driver that a pod has used, and keeps.
+const kubeletsOwn = "/var/lib/kubelet/plugins/kubernetes.io/csi/lustre-agent.io"
+
 // removalLeavesNothing runs the commands of the manual's "Full removal" as they are written.
 func (s *site) removalLeavesNothing(t *testing.T) {
 	page, err := os.ReadFile("../../docs/uninstall.md")
@@ -43,7 +46,7 @@ func (s *site) removalLeavesNothing(t *testing.T) {
 		}
 	}
 	if left := s.node.Sh(t, `grep -E '^(lustre|lnet|libcfs) | lustre ' /proc/modules /proc/1/mounts || true
-find /mnt /run /var/lib /etc -path /var/lib/containerd -prune -o -path /run/containerd -prune -o -name '*lustre*' -print`); left != "" {
+find /mnt /run /var/lib /etc -path /var/lib/containerd -prune -o -path /run/containerd -prune -o -name '*lustre*' ! -path `+kubeletsOwn+` -print`); left != "" {
 		t.Errorf("left on the host:\n%s", left)
 	}
 }
