@@ -13,12 +13,15 @@ export PATH := $(PATH):$(TOOLS_DIR)/bin:/usr/sbin:/sbin
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
+# The releases that today's code must stay compatible with. See docs/compatibility.md.
+RELEASES := 7e34586
+
 # The lab needs root. Root keeps its own build cache, and only reads the user's modules.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),env,sudo env "PATH=$$PATH" "GOFLAGS=$$GOFLAGS" CGO_ENABLED=0 \
 	GOMODCACHE=$(shell go env GOMODCACHE) LUSTRE_DIST=$(LUSTRE_DIST) LAB_CACHE=$(LAB_CACHE))
 
 .PHONY: help build clean tools test test-unit test-kernel test-lustre need-lustre demo lint generate check-generated
-.PHONY: image push dist check-release
+.PHONY: check-api image push dist check-release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^##@/ { printf "\n%s\n", substr($$0, 5) } /^[a-z][a-z0-9-]*:.*## / { printf "  %-20s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -72,6 +75,9 @@ generate: ## Rewrite the generated files: CRDs, deep copies, kustomize overlays,
 
 check-generated: ## Fail if `make generate` changes a file
 	scripts/check-generated.sh $(MAKE) --no-print-directory generate
+
+check-api: ## Fail if a release's exported Go names were removed or changed
+	scripts/check-api.sh $(RELEASES)
 
 ##@ Release
 
