@@ -81,10 +81,16 @@ func (p *pass) examine(source string, kernel *kmod.Kernel, system string) offer 
 	if !isAbsence(&problem) {
 		problem.Message = fmt.Sprintf("from %s: %s", origin, problem.Message)
 	}
-	if p.HostRoot != "/" {
-		problem.Message = strings.ReplaceAll(problem.Message, p.HostRoot+"/", "/")
-	}
+	problem.Message = asOnHost(p.HostRoot, problem.Message)
 	return offer{problem: &problem}
+}
+
+// asOnHost makes a message name the host's files as the host does.
+func asOnHost(hostRoot, message string) string {
+	if hostRoot == "/" {
+		return message
+	}
+	return strings.ReplaceAll(message, hostRoot+"/", "/")
 }
 
 // isAbsence tells a source that has nothing from one that has something wrong.

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"math/rand/v2"
@@ -35,14 +34,14 @@ const (
 	// maxCachedImages leaves room for a few bundles, each for the running kernel and the next.
 	maxCachedImages = 8
 	imageFormat     = 1
-	// pullSecretFile is where the chart mounts the pull secret.
-	pullSecretFile = "/secrets/pull-secret.json"
 )
 
 // imageCache keeps the modules of images on the host, one directory for each reference, and pulls in the background.
 type imageCache struct {
 	dir, hostRoot string
-	log           *slog.Logger
+	// secretDir is where the chart mounts the pull secret.
+	secretDir string
+	log       *slog.Logger
 
 	mu      sync.Mutex
 	pulls   map[string]*pull
@@ -76,7 +75,7 @@ type cachedImage struct {
 }
 
 func newImageCache(dir, hostRoot string, log *slog.Logger) *imageCache {
-	return &imageCache{dir: dir, hostRoot: hostRoot, log: log, pulls: map[string]*pull{}}
+	return &imageCache{dir: dir, hostRoot: hostRoot, secretDir: "/secrets", log: log, pulls: map[string]*pull{}}
 }
 
 // generation changes when get may have something new to say or to do.
@@ -151,10 +150,7 @@ func (c *imageCache) get(source, release string, mayPull bool) cachedImage {
 	case errors.Is(p.err, fs.ErrNotExist):
 		image.problem = oci.Absent(ref, release, p.err)
 	default:
-		image.problem = &kmod.Problem{
-			Reason: waiting, Message: fmt.Sprintf("cannot pull %s: %v", image.name, p.err),
-			Fix: "check the image's name, the pull secret and the way from this node to the registry; the agent keeps trying",
-		}
+		image.problem = c.pullProblem(image.name, p.err)
 	}
 	return image
 }
@@ -232,19 +228,6 @@ func (c *imageCache) fetch(ctx context.Context, ref oci.Reference, have string) 
 	removeOldest(home, 2)
 	removeOldest(c.dir, maxCachedImages)
 	return true, nil
-}
-
-// client has the agent's own pull secret, then the node's, and the authorities that the node trusts.
-func (c *imageCache) client(ref oci.Reference) oci.Client {
-	client := oci.Client{AuthFiles: []string{os.Getenv("REGISTRY_AUTH_FILE"), pullSecretFile, resolve(c.hostRoot, "/var/lib/kubelet/config.json")}}
-	for _, file := range []string{"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/certs/ca-certificates.crt"} {
-		client.CAFiles = append(client.CAFiles, resolve(c.hostRoot, file))
-	}
-	registry, _, _ := strings.Cut(ref.String(), "/")
-	for _, dir := range []string{"/etc/containers/certs.d", "/etc/docker/certs.d", "/etc/containerd/certs.d"} {
-		client.CAFiles = append(client.CAFiles, resolve(c.hostRoot, filepath.Join(dir, registry, "ca.crt")))
-	}
-	return client
 }
 
 // removeOldest leaves the newest subdirectories of dir. What it cannot remove waits for the next time.

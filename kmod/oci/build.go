@@ -42,19 +42,23 @@ func (c Client) Push(ctx context.Context, content Content, ref Reference) (strin
 	if err != nil {
 		return "", err
 	}
-	options, err := c.options(ctx, ref)
+	s, err := c.newSession(ctx, ref)
 	if err != nil {
 		return "", err
 	}
-	if err := remote.Write(ref.ref, image, options...); err != nil {
-		return "", fmt.Errorf("push %s: %w", ref, describe(err))
+	if err := remote.Write(ref.ref, image, s.options...); err != nil {
+		return "", fmt.Errorf("push %s: %w", ref, s.describe(err))
 	}
 	return digest, nil
 }
 
 func (c Client) build(ctx context.Context, content Content) (image v1.Image, digest string, err error) {
 	if content.Base != nil {
-		if image, _, err = c.image(ctx, *content.Base, content.Arch); err != nil {
+		s, err := c.newSession(ctx, *content.Base)
+		if err == nil {
+			image, _, err = s.image(content.Arch)
+		}
+		if err != nil {
 			return nil, "", fmt.Errorf("pull %s: %w", content.Base, err)
 		}
 	} else {

@@ -5,17 +5,13 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
 	"os"
 	"runtime"
-	"strings"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -29,26 +25,41 @@ type absence string
 func (a absence) Error() string { return string(a) }
 func (absence) Unwrap() error   { return fs.ErrNotExist }
 
+// denial is a registry's refusal of a login, or of the lack of one.
+type denial struct {
+	answer *transport.Error
+	login  login
+}
+
+func (d denial) Error() string {
+	return fmt.Sprintf("the registry answers %q to %s: the pull secret is missing or wrong, or there is no such repository",
+		http.StatusText(d.answer.StatusCode), d.login.description)
+}
+
+func (d denial) Unwrap() error { return d.answer }
+
 // Client talks to registries. The zero value is anonymous and trusts the system's authorities.
 type Client struct {
-	// AuthFiles are in the format of a pull secret's .dockerconfigjson. The first with an entry for the image counts.
-	// They are read at each use, and missing ones are passed over.
+	// AuthFiles are in the format of a pull secret's .dockerconfigjson or .dockercfg. The first with an entry for the
+	// image counts. They are read at each use, and missing ones are passed over.
 	AuthFiles []string
 	// UserLogins falls back on the logins of docker and podman, which may run their credential helpers.
 	UserLogins bool
 	// CAFiles hold more authorities to trust, as PEM. Missing ones are passed over.
 	CAFiles []string
+	// HostsFile, if set, is in the format of /etc/hosts. It is read at each use, and comes before the system's resolver.
+	HostsFile string
 }
 
 // Digest asks the registry what a reference stands for now.
 func (c Client) Digest(ctx context.Context, ref Reference) (string, error) {
-	options, err := c.options(ctx, ref)
+	s, err := c.newSession(ctx, ref)
 	if err != nil {
 		return "", err
 	}
-	descriptor, err := remote.Get(ref.ref, options...)
+	descriptor, err := remote.Get(ref.ref, s.options...)
 	if err != nil {
-		return "", describe(err)
+		return "", s.describe(err)
 	}
 	return descriptor.Digest.String(), nil
 }
@@ -57,11 +68,15 @@ func (c Client) Digest(ctx context.Context, ref Reference) (string, error) {
 // Of an image for several architectures it takes arch. After an error dir may hold a part: discard it.
 // If there is no such image, or it has no modules, the error is [fs.ErrNotExist].
 func (c Client) Pull(ctx context.Context, ref Reference, arch, dir string) (string, error) {
-	image, digest, err := c.image(ctx, ref, arch)
+	s, err := c.newSession(ctx, ref)
 	if err != nil {
 		return "", err
 	}
-	return digest, unpack(image, dir)
+	image, digest, err := s.image(arch)
+	if err != nil {
+		return "", err
+	}
+	return digest, s.describe(unpack(image, dir))
 }
 
 // PullBundle pulls the image that source names for a kernel into dir, and opens it.
@@ -87,20 +102,23 @@ func Absent(ref Reference, kernel string, err error) *kmod.Problem {
 	}
 }
 
-func (c Client) image(ctx context.Context, ref Reference, arch string) (v1.Image, string, error) {
-	options, err := c.options(ctx, ref)
-	if err != nil {
-		return nil, "", err
-	}
-	descriptor, err := remote.Get(ref.ref, append(options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
-	if err != nil {
-		return nil, "", describe(err)
-	}
-	image, err := descriptor.Image()
-	return image, descriptor.Digest.String(), describe(err)
+// session is how one call reaches one image.
+type session struct {
+	ref     Reference
+	options []remote.Option
+	login   login
 }
 
-func describe(err error) error {
+func (s session) image(arch string) (v1.Image, string, error) {
+	descriptor, err := remote.Get(s.ref.ref, append(s.options, remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))...)
+	if err != nil {
+		return nil, "", s.describe(err)
+	}
+	image, err := descriptor.Image()
+	return image, descriptor.Digest.String(), s.describe(err)
+}
+
+func (s session) describe(err error) error {
 	answer, ok := errors.AsType[*transport.Error](err)
 	switch {
 	case !ok:
@@ -108,15 +126,15 @@ func describe(err error) error {
 	case answer.StatusCode == http.StatusNotFound:
 		return absence("the registry has no such image")
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("the registry answers %q: the pull secret is missing or wrong, or there is no such repository", http.StatusText(answer.StatusCode))
+		return denial{answer, s.login}
 	}
 	return err
 }
 
-func (c Client) options(ctx context.Context, ref Reference) ([]remote.Option, error) {
-	auth, err := c.credentials(ref.ref.Context())
+func (c Client) newSession(ctx context.Context, ref Reference) (session, error) {
+	found, err := c.findLogin(ref.ref.Context())
 	if err != nil {
-		return nil, err
+		return session{}, err
 	}
 	roots, err := x509.SystemCertPool()
 	if err != nil {
@@ -125,18 +143,24 @@ func (c Client) options(ctx context.Context, ref Reference) ([]remote.Option, er
 	for _, file := range c.CAFiles {
 		pem, err := os.ReadFile(file)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
+			return session{}, err
 		}
 		roots.AppendCertsFromPEM(pem)
 	}
 	base := remote.DefaultTransport.(*http.Transport).Clone()
 	base.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 	base.DisableKeepAlives = true // Pulls are rare, and nothing should outlive one.
+	if c.HostsFile != "" {
+		base.DialContext = dialWithHosts(c.HostsFile, base.DialContext)
+	}
 	var rt http.RoundTripper = base
 	if !ref.plainHTTP {
 		rt = tlsOnly{base}
 	}
-	return []remote.Option{remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(rt), remote.WithUserAgent("lustre-agent")}, nil
+	options := []remote.Option{
+		remote.WithContext(ctx), remote.WithAuth(found.auth), remote.WithTransport(rt), remote.WithUserAgent("lustre-agent"),
+	}
+	return session{ref, options, found}, nil
 }
 
 // tlsOnly stops the library from falling back to plain HTTP, as it would for any private address.
@@ -150,47 +174,4 @@ func (t tlsOnly) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, errors.New(`plain HTTP is refused unless the image's name starts with "http://"`)
 	}
 	return t.next.RoundTrip(request)
-}
-
-// credentials picks the entry with the longest path that leads to the repository.
-func (c Client) credentials(repository name.Repository) (authn.Authenticator, error) {
-	for _, file := range c.AuthFiles {
-		data, err := os.ReadFile(file)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, err
-		}
-		var config struct {
-			Auths map[string]authn.AuthConfig `json:"auths"`
-		}
-		// The decoder's own error could quote the secret.
-		if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\ufeff")), &config) != nil {
-			return nil, fmt.Errorf("%s is not a pull secret: want JSON with an \"auths\" object", file)
-		}
-		best, found := "", authn.AuthConfig{}
-		for key, entry := range config.Auths {
-			if scope := scopeOf(key); len(scope) > len(best) && strings.HasPrefix(repository.Name()+"/", scope+"/") {
-				best, found = scope, entry
-			}
-		}
-		if best != "" {
-			return authn.FromConfig(found), nil
-		}
-	}
-	if c.UserLogins {
-		return authn.DefaultKeychain.Resolve(repository)
-	}
-	return authn.Anonymous, nil
-}
-
-// scopeOf turns a key of "auths", which may be a URL, into a registry and an optional path.
-func scopeOf(key string) string {
-	if _, rest, isURL := strings.Cut(key, "://"); isURL {
-		key, _, _ = strings.Cut(rest, "/")
-	}
-	if key == "docker.io" || strings.HasPrefix(key, "docker.io/") {
-		key = "index." + key
-	}
-	return strings.TrimSuffix(key, "/")
 }

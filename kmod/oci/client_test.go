@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/lustre-agent/lustre-agent/integration/standin/synth"
 	"github.com/lustre-agent/lustre-agent/kmod"
@@ -124,5 +125,34 @@ func TestPlainHTTPIsRefused(t *testing.T) {
 	ref.plainHTTP = false // As for any address but loopback.
 	if _, err := (Client{}).Digest(t.Context(), ref); err == nil || !strings.Contains(err.Error(), "plain HTTP is refused") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestReadPullSecret(t *testing.T) {
+	const entries = `{"registry.example.com": {"auth": "bm9kZTpzZWNyZXQ=", "email": "unused"}}`
+	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(entries)
+	for _, tt := range []struct {
+		name, text, password string
+		refused              bool
+	}{
+		{name: "dockerconfigjson", text: `{"auths": ` + entries + `, "credsStore": "desktop"}`, password: "secret"},
+		{name: "dockercfg", text: entries, password: "secret"},
+		{name: "with a byte order mark", text: "\ufeff" + entries, password: "secret"},
+		{name: "as PowerShell writes it", text: utf16, password: "secret"},
+		{name: "blank", text: "\n"},
+		{name: "only docker's settings", text: `{"credsStore": "desktop"}`},
+		{name: "a helper keeps the login", text: `{"auths": {"registry.example.com": {}}}`},
+		{name: "still in base64", text: "eyJhdXRocyI6e319", refused: true},
+		{name: "an entry that is not base64", text: `{"registry.example.com": {"auth": "node:secret"}}`, refused: true},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			file := filepath.Join(t.TempDir(), "secret")
+			synth.WriteFile(t, file, tt.text)
+			read, err := readPullSecret(file)
+			scope, entry := bestEntry(read, reference(t, "registry.example.com/lustre:1").ref.Context())
+			if (err != nil) != tt.refused || entry.Password != tt.password || (scope == "") != (tt.password == "") {
+				t.Errorf("%q gives %q, %+v, %v; want the password %q", tt.text, scope, entry, err, tt.password)
+			}
+		})
 	}
 }

@@ -66,7 +66,7 @@ func (u *unpacker) addLayer(layer v1.Layer) error {
 	}
 	blob, err := layer.Compressed()
 	if err != nil {
-		return describe(err)
+		return err
 	}
 	defer blob.Close()
 	if err := u.addArchive(blob); err != nil {
