@@ -17,7 +17,7 @@ A PACKAGE is a binary RPM, a source RPM, or a directory of RPMs or of modules.
 
   --base IMAGE         the operating system
   --builder IMAGE      where source RPMs are rebuilt; by default the base
-  --kernel RELEASE     the kernel to build for; by default the one that is installed
+  --kernel RELEASE     the kernel to build for; by default the Driver Toolkit's usual one, or the one installed
   --prepare FILE       a script to run before a rebuild, such as one that installs what it needs
   --rebuild-arg ARG    an argument for rpmbuild, in which ${KERNEL_FULL_VERSION} is replaced; may be repeated
   --key FILE           sign the modules with this key,

@@ -7,6 +7,13 @@ sources=()
 while IFS= read -r -d '' file; do sources+=("$file"); done < <(find "$kit/packages" -name '*.src.rpm' -print0)
 [[ ${sources[0]:-} ]] || exit 0
 
+# The Driver Toolkit has a second kernel, real-time or with 64 KiB pages, and names the usual one in this file.
+toolkit=$root/etc/driver-toolkit-release.json
+pattern='"KERNEL_VERSION": *"([^"]+)"'
+if [[ ! ${KERNEL_FULL_VERSION:-} && -e $toolkit && $(<"$toolkit") =~ $pattern ]]; then
+	KERNEL_FULL_VERSION=${BASH_REMATCH[1]}
+fi
+
 releases=$(kernels)
 [[ $releases != *$'\n'* ]] || fail "there are several kernels here (${releases//$'\n'/, }); choose one with --kernel or KERNEL_FULL_VERSION"
 export KERNEL_FULL_VERSION=$releases

@@ -1,5 +1,6 @@
 # Has the cluster layer Lustre's modules onto a pool's RHCOS, at each upgrade too. See docs/images-rhcos.md.
 # Change the images and the secret. For binary packages, the kit needs no other builder than "configs".
+# For a source RPM, start the build stage from the Driver Toolkit, and change that image before each cluster upgrade.
 apiVersion: machineconfiguration.openshift.io/v1
 kind: MachineOSConfig
 metadata:
