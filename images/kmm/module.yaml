@@ -1,5 +1,5 @@
 # Has KMM build Lustre's modules for each kernel with the Driver Toolkit, and load them. See docs/images-kmm.md.
-# Change KIT_IMAGE, and containerImage if the cluster has no registry of its own.
+# Apply machine-config.yaml first. Change KIT_IMAGE, and containerImage if the cluster has no registry of its own.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -46,11 +46,10 @@ metadata:
 spec:
   selector:
     node-role.kubernetes.io/worker: ""
+  # Every taint, as for the agent. KMM skips a node with one that is not tolerated, such as a GPU pool's or the
+  # agent's own at start-up. If it comes later, as a cordon's does, KMM unloads the modules from under running jobs.
   tolerations:
-    # Without this KMM waits for the agent, which waits for KMM.
-    - {key: lustre-agent.io/not-ready, operator: Exists, effect: NoSchedule}
-    # Without this a cordon makes KMM unload the modules from under running jobs.
-    - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+    - operator: Exists
   moduleLoader:
     serviceAccountName: lustre-modules
     container:

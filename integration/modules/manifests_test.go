@@ -8,22 +8,29 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/lustre-agent/lustre-agent/integration/cluster"
 )
 
-var manifestFiles = []string{"../../images/rhcos/machine-config.yaml", "../../images/rhcos/machine-os-config.yaml", "../../images/kmm/module.yaml"}
+var manifestFiles = []string{
+	"../../images/rhcos/machine-config.yaml",
+	"../../images/rhcos/machine-os-config.yaml",
+	"../../images/kmm/machine-config.yaml",
+	"../../images/kmm/module.yaml",
+}
 
 // manifest has the fields of the recipes' objects that tests use.
 type manifest struct {
 	Kind string
 	Data map[string]string
 	Spec struct {
-		ContainerFile []struct{ Content string }
-		Tolerations   []corev1.Toleration
-		ModuleLoader  struct {
+		ContainerFile   []struct{ Content string }
+		KernelArguments []string
+		Tolerations     []corev1.Toleration
+		ModuleLoader    struct {
 			Container struct {
 				Modprobe struct{ ModulesLoadingOrder []string }
 			}
@@ -34,6 +41,7 @@ type manifest struct {
 type manifests struct {
 	machineOSConfig, module manifest
 	dockerfile              string
+	kernelArguments         []string
 }
 
 func readManifests(t testing.TB) (all manifests) {
@@ -51,6 +59,8 @@ func readManifests(t testing.TB) (all manifests) {
 			switch m.Kind {
 			case "MachineOSConfig":
 				all.machineOSConfig = m
+			case "MachineConfig":
+				all.kernelArguments = append(all.kernelArguments, m.Spec.KernelArguments...)
 			case "Module":
 				all.module = m
 			case "ConfigMap":
@@ -75,11 +85,26 @@ func TestManifestsKeepThePlatformsRules(t *testing.T) {
 	if size := len(all.machineOSConfig.Spec.ContainerFile[0].Content); size == 0 || size > 4096 {
 		t.Errorf("the MachineOSConfig's Containerfile has %d characters; OpenShift takes 1 to 4096", size)
 	}
-	for _, key := range []string{"lustre-agent.io/not-ready", corev1.TaintNodeUnschedulable} {
+	// KMM drops a node that has one taint of these effects that the Module does not tolerate.
+	for _, taint := range []corev1.Taint{
+		{Key: "lustre-agent.io/not-ready", Effect: corev1.TaintEffectNoSchedule},
+		{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule},
+		{Key: "nvidia.com/gpu", Value: "present", Effect: corev1.TaintEffectNoSchedule},
+		{Key: "node-role.kubernetes.io/infra", Value: "reserved", Effect: corev1.TaintEffectNoExecute},
+	} {
 		if !slices.ContainsFunc(all.module.Spec.Tolerations, func(toleration corev1.Toleration) bool {
-			return toleration.Key == key && toleration.Operator == corev1.TolerationOpExists && toleration.Effect == corev1.TaintEffectNoSchedule
+			return toleration.ToleratesTaint(logr.Discard(), &taint, false)
 		}) {
-			t.Errorf("KMM's Module does not tolerate %s", key)
+			t.Errorf("KMM's Module does not tolerate %s", taint.ToString())
+		}
+	}
+	if len(all.kernelArguments) == 0 {
+		t.Error("no MachineConfig gives the kernel an argument")
+	}
+	// GRUB pastes a boot entry's options into a script. These are the characters that its lexer does not take as text.
+	for _, argument := range all.kernelArguments {
+		if strings.ContainsAny(argument, "{}|&$;<> \t'\"\\") {
+			t.Errorf("GRUB would not pass %q on as it is", argument)
 		}
 	}
 }

@@ -149,7 +149,9 @@ func TestRecipes(t *testing.T) {
 			buildah build -q -f kmm -t localhost/kmm --build-arg DTK_AUTO=localhost/system --build-arg BASE=localhost/system \
 				--build-arg KIT_IMAGE=localhost/kit --build-arg KERNEL_FULL_VERSION=$RELEASE nothing >kmm.log 2>&1 || { cat kmm.log; exit 1; }
 			files localhost/kmm`, manifests.dockerfile)
-		out := w.sh(t, `printf %s "$2" >"$1/softdep.conf"; chroot "$1" /usr/bin/modprobe -C /softdep.conf -d /opt -S $RELEASE --show-depends lustre`, image, manifests.softDependencies())
+		out := w.sh(t, `printf %s "$2" >"$1/softdep.conf"; mkdir -p "$1/proc"; echo "$3" >"$1/proc/cmdline"
+			chroot "$1" /usr/bin/modprobe -C /softdep.conf -d /opt -S $RELEASE --show-depends lustre`,
+			image, manifests.softDependencies(), strings.Join(manifests.kernelArguments, " "))
 		var order []string
 		for line := range strings.Lines(out) {
 			if name := kmod.NameOf(line); !slices.Contains(order, name) {
@@ -159,7 +161,7 @@ func TestRecipes(t *testing.T) {
 		if len(order) != 14 || slices.Index(order, "ksocklnd") > slices.Index(order, "ptlrpc") {
 			t.Errorf("KMM's modprobe would load %v; want all 14, and ksocklnd before ptlrpc", order)
 		}
-		wantText(t, out, "insmod /lib/modules/"+w.release+"/kernel/net/sunrpc/sunrpc.ko")
+		wantText(t, out, "insmod /lib/modules/"+w.release+"/kernel/net/sunrpc/sunrpc.ko", "lnet.ko networks=tcp(br-ex)")
 	})
 
 	t.Run("buildah reads pack's archive", func(t *testing.T) {
