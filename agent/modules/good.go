@@ -56,7 +56,7 @@ func (m *Manager) keepGood() {
 				m.Log.Warn("cannot keep a copy of the modules to go back to", "error", err)
 				return
 			}
-			labelForLoading(m.HostRoot, kept)
+			labelAhead(m.HostRoot, kept)
 		}
 	}
 	present, _ := os.ReadDir(filepath.Join(m.dir, "good")) // If it cannot be read there is nothing to remove.

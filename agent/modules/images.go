@@ -213,7 +213,7 @@ func (c *imageCache) fetch(ctx context.Context, ref oci.Reference, have string) 
 		return false, err
 	}
 	_ = filepath.WalkDir(partial, func(path string, _ fs.DirEntry, _ error) error {
-		labelForLoading(c.hostRoot, path)
+		labelAhead(c.hostRoot, path)
 		return nil
 	})
 	dir := digestDir(home, digest)

@@ -39,9 +39,11 @@ func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func(
 	}
 	// The child has another root, and finds our files through ours.
 	ourRoot := fmt.Sprintf("/proc/%d/root", os.Getpid())
+	paths := p.loadablePaths(files)
+	defer os.RemoveAll(p.copiesDir())
 	steps := make(kmod.Set, len(files))
 	for i, f := range files {
-		module := &kmod.Module{Name: f.Name, Path: ourRoot + f.Path, Depends: f.Depends}
+		module := &kmod.Module{Name: f.Name, Path: ourRoot + paths[i], Depends: f.Depends}
 		steps[i] = kmod.Step{Module: module, After: f.After, Optional: f.Optional, Settings: f.Settings}
 	}
 	if err := own(steps.Names()); err != nil {
