@@ -11,16 +11,22 @@ export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 export TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lustre-agent/tools
 export PATH := $(PATH):$(TOOLS_DIR)/bin:/usr/sbin:/sbin
 
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+# KUBERNETES_VERSION, such as 1.30, puts that version's programs ahead of any on PATH.
+# go test does not know which programs a cached result came from, so the cache is not used then.
+ifdef KUBERNETES_VERSION
+export KUBERNETES_VERSION
+export PATH := $(TOOLS_DIR)/kubernetes-$(KUBERNETES_VERSION)/bin:$(PATH)
+override TESTFLAGS += -count=1
+endif
 
-# The releases that today's code must stay compatible with. See docs/compatibility.md.
-RELEASES := 7e34586
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 
 # The lab needs root. Root keeps its own build cache, and only reads the user's modules.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),env,sudo env "PATH=$$PATH" "GOFLAGS=$$GOFLAGS" CGO_ENABLED=0 \
-	GOMODCACHE=$(shell go env GOMODCACHE) LUSTRE_DIST=$(LUSTRE_DIST) LAB_CACHE=$(LAB_CACHE))
+	GOMODCACHE=$(shell go env GOMODCACHE) LUSTRE_DIST=$(LUSTRE_DIST) LAB_CACHE=$(LAB_CACHE) \
+	KUBERNETES_VERSION=$(KUBERNETES_VERSION))
 
-.PHONY: help build clean tools test test-unit test-kernel test-lustre need-lustre demo lint generate check-generated
+.PHONY: help build clean tools test test-unit test-cluster test-kernel test-lustre need-lustre demo lint generate check-generated
 .PHONY: check-api image push dist check-release
 
 help: ## List the targets
@@ -51,6 +57,9 @@ test: test-unit test-kernel $(if $(LUSTRE_DIST),test-lustre) ## Run every tier; 
 test-unit: tools ## Run the unit and cluster tiers, which need no root
 	go test -timeout 20m $(TESTFLAGS) ./...
 
+test-cluster: tools ## Run only the packages that start a control plane; KUBERNETES_VERSION=1.30 chooses its version
+	packages=$$(scripts/cluster-packages.sh) && go test -timeout 20m $(TESTFLAGS) $$packages
+
 test-kernel: tools ## Run the tests that boot a kernel in QEMU
 	$(AS_ROOT) scripts/test-tier.sh kernel -p 2 -timeout 30m $(TESTFLAGS)
 
@@ -77,7 +86,7 @@ check-generated: ## Fail if `make generate` changes a file
 	scripts/check-generated.sh $(MAKE) --no-print-directory generate
 
 check-api: ## Fail if a release's exported Go names were removed or changed
-	scripts/check-api.sh $(RELEASES)
+	scripts/check-api.sh $$(cat integration/compatibility/releases.txt)
 
 ##@ Release
 

@@ -2,6 +2,7 @@
 # install-programs.sh PROGRAM... puts each program that is not on PATH into $TOOLS_DIR/bin:
 # from conda-forge if micromamba is there, else from its maker's release, checked against the maker's checksum.
 #
+# KUBERNETES_VERSION, such as 1.30, puts Kubernetes's programs in $TOOLS_DIR/kubernetes-1.30/bin, whatever is on PATH.
 # RELEASE_MIRROR, if set, stands in for "https://" in the makers' addresses.
 set -euo pipefail
 
@@ -20,6 +21,11 @@ fail() {
 	echo "install-programs: $*" >&2
 	exit 1
 }
+
+if [[ ${KUBERNETES_VERSION:-} ]]; then
+	[[ $KUBERNETES_VERSION =~ ^1\.[0-9]+$ ]] || fail "KUBERNETES_VERSION is $KUBERNETES_VERSION; give a minor version, such as 1.30"
+	kubernetes=$KUBERNETES_VERSION.0
+fi
 
 # describe PROGRAM sets its conda package, the address of its release and of the checksums, and its path in an archive.
 describe() {
@@ -61,7 +67,7 @@ from_conda() {
 	local prefix=$TOOLS_DIR/conda/${conda/=/-}
 	[[ -x $prefix/bin/$1 ]] || micromamba create --quiet --yes --override-channels --channel conda-forge --prefix "$prefix" "$conda"
 	[[ -x $prefix/bin/$1 ]] || fail "conda-forge's $conda has no $1"
-	ln -sf "$prefix/bin/$1" "$TOOLS_DIR/bin/$1"
+	ln -sf "$prefix/bin/$1" "$bin/$1"
 }
 
 from_release() {
@@ -77,19 +83,26 @@ from_release() {
 		file=$work/program
 	fi
 	chmod 755 "$file"
-	mv "$file" "$TOOLS_DIR/bin/$1"
+	mv "$file" "$bin/$1"
 }
 
-mkdir -p "$TOOLS_DIR/bin"
+mkdir -p "$TOOLS_DIR"
 work=$(mktemp -d "$TOOLS_DIR/partial.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 
 for program; do
-	if command -v "$program" >/dev/null || [[ -x $TOOLS_DIR/bin/$program ]]; then
+	bin=$TOOLS_DIR/bin
+	if [[ ${KUBERNETES_VERSION:-} && $program == kube* ]]; then
+		bin=$TOOLS_DIR/kubernetes-$KUBERNETES_VERSION/bin
+	elif command -v "$program" >/dev/null; then
+		continue
+	fi
+	if [[ -x $bin/$program ]]; then
 		continue
 	fi
 	describe "$program"
-	echo "installing $program in $TOOLS_DIR/bin"
+	echo "installing $program in $bin"
+	mkdir -p "$bin"
 	if command -v micromamba >/dev/null; then
 		from_conda "$program"
 	else

@@ -79,8 +79,21 @@ func TestProgramOnPathIsKept(t *testing.T) {
 	}
 }
 
-// install runs the script against a local mirror, with a PATH that has no micromamba.
-func install(t *testing.T, served map[string][]byte, program string) (tools, output string, err error) {
+func TestKubernetesVersionWinsOverPath(t *testing.T) {
+	const file = "dl.k8s.io/release/v1.30.0/bin/linux/" + arch + "/kubectl"
+	program := []byte("kubectl 1.30")
+	served := map[string][]byte{file: program, file + ".sha256": fmt.Appendf(nil, "%x", sha256.Sum256(program))}
+	tools, out, err := install(t, served, "kubectl", "KUBERNETES_VERSION=1.30")
+	if got, _ := os.ReadFile(filepath.Join(tools, "kubernetes-1.30/bin/kubectl")); err != nil || !bytes.Equal(got, program) {
+		t.Errorf("installed %q, %v; want %q\n%s", got, err, program, out)
+	}
+	if _, out, err := install(t, served, "kubectl", "KUBERNETES_VERSION=v1.30.3"); err == nil || !strings.Contains(out, "such as 1.30") {
+		t.Errorf("got %q, %v; want a refusal that shows the form", out, err)
+	}
+}
+
+// install runs the script against a local mirror, with a PATH that has a kubectl and no micromamba.
+func install(t *testing.T, served map[string][]byte, program string, env ...string) (tools, output string, err error) {
 	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		data, ok := served[r.URL.Path[1:]]
 		if !ok {
@@ -99,9 +112,12 @@ func install(t *testing.T, served map[string][]byte, program string) (tools, out
 			t.Fatal(err)
 		}
 	}
+	if err := os.WriteFile(filepath.Join(bin, "kubectl"), nil, 0o755); err != nil {
+		t.Fatal(err)
+	}
 	tools = t.TempDir()
 	cmd := exec.Command("bash", "install-programs.sh", program)
-	cmd.Env = []string{"PATH=" + bin, "TOOLS_DIR=" + tools, "RELEASE_MIRROR=" + mirror.URL}
+	cmd.Env = append(env, "PATH="+bin, "TOOLS_DIR="+tools, "RELEASE_MIRROR="+mirror.URL)
 	out, err := cmd.CombinedOutput()
 	return tools, string(out), err
 }

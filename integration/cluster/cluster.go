@@ -3,6 +3,8 @@
 // RBAC, the node authorizer and service account tokens are on. The programs die with the test
 // process, even when it is killed. A start costs several seconds of CPU, so share one cluster
 // among the tests of a package: call [New] in TestMain, or use subtests.
+//
+// If KUBERNETES_VERSION is set, an API server of another version is an error.
 package cluster
 
 import (
@@ -113,6 +115,9 @@ func (c *Cluster) start() error {
 		return err
 	}
 	if err := c.StartAPIServer(); err != nil {
+		return err
+	}
+	if err := c.checkVersion(os.Getenv("KUBERNETES_VERSION")); err != nil {
 		return err
 	}
 	if !c.options.NoCRDs {
