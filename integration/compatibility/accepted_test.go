@@ -1,0 +1,17 @@
+package compatibility
+
+import "testing"
+
+// accepted holds the differences from a release that break nobody, each with the reason why not.
+// A key is the difference, exactly as the failing test printed it.
+var accepted = map[string]string{}
+
+// reportBreaks fails the test for each difference that is not accepted.
+func reportBreaks(t *testing.T, differences []string) {
+	t.Helper()
+	for _, difference := range differences {
+		if accepted[difference] == "" {
+			t.Errorf("%q\nUndo this change or, if it breaks nobody, add it to accepted_test.go with the reason.", difference)
+		}
+	}
+}
