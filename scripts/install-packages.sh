@@ -4,7 +4,7 @@ set -euo pipefail
 
 packages=(
 	# The lab.
-	qemu-system-x86 qemu-utils mmdebstrap debian-archive-keyring e2fsprogs iproute2 kmod nftables util-linux xz-utils
+	qemu-system-x86 qemu-utils mmdebstrap debian-archive-keyring e2fsprogs iproute2 kmod nftables secilc util-linux xz-utils
 	# The stand-in kernel modules. Debian's 6.1 headers ask for this compiler.
 	gcc gcc-12 libelf1 lz4 make openssl rpm zstd
 	# The image, and the alerts.

@@ -1,7 +1,7 @@
 // Package kubenode joins lab guests to a test cluster as real nodes, with a kubelet and containerd,
 // and installs the chart and the image on them as an operator would.
 //
-// There is no registry, kube-proxy or cluster DNS. Pods reach the API server and the lab, and the lab reaches pods.
+// There is no kube-proxy or cluster DNS. Pods reach the API server and the lab, and the lab reaches pods.
 // Every method fails the test on error.
 package kubenode
 

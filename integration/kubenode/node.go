@@ -1,6 +1,7 @@
 package kubenode
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"embed"
@@ -8,6 +9,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"text/template"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -82,8 +84,13 @@ func (c *Cluster) configure(t testing.TB, g *lab.Guest, flags []string) {
 		lab.Check(t, err)
 		return content
 	}
+	var containerd bytes.Buffer
+	lab.Check(t, template.Must(template.ParseFS(files, "files/containerd.toml")).Execute(&containerd, struct {
+		Relabels bool
+		Registry string
+	}{g.Profile.Relabels(), Registry}))
 	for path, content := range map[string][]byte{
-		"/etc/containerd/config.toml":         embedded("containerd.toml"),
+		"/etc/containerd/config.toml":         containerd.Bytes(),
 		"/etc/systemd/system/kubelet.service": embedded("kubelet.service"),
 		"/etc/kubernetes/kubelet.yaml":        embedded("kubelet.yaml"),
 		"/etc/kubernetes/flags":               fmt.Appendf(nil, "FLAGS=--node-ip=%s %s\n", g.Addr(), strings.Join(flags, " ")),

@@ -16,6 +16,8 @@ import (
 type GuestOptions struct {
 	// Name is the host name; by default guest1, guest2 and so on.
 	Name string
+	// Profile makes it like a platform's node; by default it is plain Debian.
+	Profile Profile
 	// Kernel is a release of Debian's cloud kernel; by default [DefaultKernel].
 	Kernel string
 	// KernelImage, if set, is a file to boot in place of that release's own vmlinuz.
@@ -48,6 +50,9 @@ type Guest struct {
 
 // Boot makes a guest and returns when it runs commands.
 func (l *Lab) Boot(ctx context.Context, options GuestOptions) (*Guest, error) {
+	if err := options.Profile.check(); err != nil {
+		return nil, err
+	}
 	g := &Guest{GuestOptions: options, lab: l}
 	g.MemoryMiB = cmp.Or(g.MemoryMiB, 1024)
 	g.CPUs = cmp.Or(g.CPUs, 1)

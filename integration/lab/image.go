@@ -88,7 +88,8 @@ func rootImage() (string, error) {
 }
 
 // modulesImage returns a disk for /lib/modules/RELEASE: the kernel's own modules, and copies of the extra directories.
-func modulesImage(release string, extra []string) (string, error) {
+// With a key, all of them are signed by it.
+func modulesImage(release string, extra []string, signing KeyPair) (string, error) {
 	kernel, err := KernelDir(release)
 	if err != nil {
 		return "", err
@@ -97,7 +98,7 @@ func modulesImage(release string, extra []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return cachedImage("modules-"+release+"-"+digest(key), "1G", func(root string) error {
+	return cachedImage("modules-"+release+"-"+digest(key+signing.Key), "1G", func(root string) error {
 		base := filepath.Dir(root)
 		tree := filepath.Join(base, "lib/modules", release)
 		commands := [][]string{
@@ -107,7 +108,15 @@ func modulesImage(release string, extra []string) (string, error) {
 		for _, dir := range extra {
 			commands = append(commands, []string{"cp", "-a", "--remove-destination", dir + "/.", tree})
 		}
-		return runAll(append(commands, []string{"depmod", "-b", base, release}, []string{"mv", tree, root})...)
+		if err := runAll(commands...); err != nil {
+			return err
+		}
+		if signing.Key != "" {
+			if err := signing.signAll(tree); err != nil {
+				return err
+			}
+		}
+		return runAll([]string{"depmod", "-b", base, release}, []string{"mv", tree, root})
 	})
 }
 
@@ -157,6 +166,6 @@ func Prepare() error {
 	if _, err := rootImage(); err != nil {
 		return err
 	}
-	_, err = modulesImage(release, nil)
+	_, err = modulesImage(release, nil, KeyPair{})
 	return err
 }

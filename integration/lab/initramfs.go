@@ -2,12 +2,15 @@ package lab
 
 import (
 	"bytes"
+	"encoding/gob"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/lustre-agent/lustre-agent/integration/lab/wire"
 )
 
 const modulePath = "github.com/lustre-agent/lustre-agent"
@@ -44,8 +47,8 @@ func Build(pkg string) (string, error) {
 	return program, err
 }
 
-// writeInitramfs packs the guest's daemon, as init, with the drivers that it needs to reach the root disk.
-func writeInitramfs(path, daemon, release string) error {
+// writeInitramfs packs the guest's daemon, as init, with its setup and the drivers that it needs to reach the root disk.
+func writeInitramfs(path, daemon, release string, setup wire.Setup) error {
 	kernel, err := KernelDir(release)
 	if err != nil {
 		return err
@@ -61,6 +64,11 @@ func writeInitramfs(path, daemon, release string) error {
 		return err
 	}
 	appendCPIO(&archive, "init", program)
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(setup); err != nil {
+		return err
+	}
+	appendCPIO(&archive, wire.SetupFile, encoded.Bytes())
 	var drivers []string
 	for line := range strings.Lines(listing) {
 		driver, ok := strings.CutPrefix(strings.TrimSpace(line), "insmod ")

@@ -22,21 +22,35 @@ type NIC struct {
 }
 
 // setup returns the input for `ip -batch` that configures the interface.
-func (n NIC) setup(index int) string {
+func (n NIC) setup(link string) string {
 	if n.Unconfigured {
 		return ""
 	}
 	// No IPv6: its neighbour discovery would only wake idle guests.
-	return fmt.Sprintf("link set eth%[1]d addrgenmode none\nlink set eth%[1]d up\naddr add %[2]s/24 dev eth%[1]d\n", index, n.Addr)
+	return fmt.Sprintf("link set %[1]s addrgenmode none\nlink set %[1]s up\naddr add %[2]s/24 dev %[1]s\n", link, n.Addr)
 }
+
+// overlaySetup is how OVN-Kubernetes leaves a node: its own link comes first, and the NIC is a port of a bridge.
+const overlaySetup = "link add " + OverlayLink + " up type dummy\n" +
+	"addr add " + overlayPrefix + " dev " + OverlayLink + "\n" +
+	"link add " + OverlayBridge + " type bridge\n" +
+	"link set eth0 up master " + OverlayBridge + "\n"
 
 func (g *Guest) writeNetworkSetup() error {
 	var text strings.Builder
+	links := make([]string, len(g.NICs))
+	for i := range links {
+		links[i] = fmt.Sprint("eth", i)
+	}
+	if profiles[g.Profile].overlay {
+		text.WriteString(overlaySetup)
+		links[0] = OverlayBridge
+	}
 	for i, nic := range g.NICs {
-		text.WriteString(nic.setup(i))
+		text.WriteString(nic.setup(links[i]))
 	}
 	if first := g.NICs[0]; !first.Unconfigured {
-		fmt.Fprintf(&text, "route add default via %s dev eth0\n", HostAddr(first.Network))
+		fmt.Fprintf(&text, "route add default via %s dev %s\n", HostAddr(first.Network), links[0])
 	}
 	dir := filepath.Join(g.lab.Dir(), ".guests", g.Name)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
@@ -64,7 +78,7 @@ func (g *Guest) AddNIC(ctx context.Context, nic NIC) (string, error) {
 	index := len(g.NICs)
 	g.NICs = append(g.NICs, nic)
 	name := fmt.Sprint("eth", index)
-	_, err := g.RunInput(ctx, "until [ -e /sys/class/net/"+name+" ]; do sleep 0.1; done; ip -batch -", []byte(nic.setup(index)))
+	_, err := g.RunInput(ctx, "until [ -e /sys/class/net/"+name+" ]; do sleep 0.1; done; ip -batch -", []byte(nic.setup(name)))
 	return name, err
 }
 

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -17,14 +16,15 @@ import (
 
 // Most of these spare the emulator work. The timer checks would fail on a busy host.
 const baseCommandLine = "console=ttyS0 quiet loglevel=3 panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 " +
-	"no_timer_check tsc=reliable nowatchdog audit=0 lsm=lockdown,yama,integrity rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1 " +
+	"no_timer_check tsc=reliable nowatchdog rcupdate.rcu_cpu_stall_suppress=1 rcupdate.rcu_expedited=1 " +
 	"8250.nr_uarts=1 systemd.unit=multi-user.target systemd.show_status=0"
 
 func (g *Guest) commandLine() string {
+	line := baseCommandLine + " " + profiles[g.Profile].securityParameters()
 	if g.Tracing {
-		return baseCommandLine
+		return line
 	}
-	return baseCommandLine + " initcall_blacklist=tracer_init_tracefs,init_kprobe_trace,trace_eval_init,init_kprobes"
+	return line + " initcall_blacklist=tracer_init_tracefs,init_kprobe_trace,trace_eval_init,init_kprobes"
 }
 
 // machine is one run of QEMU, from power on to power off.
@@ -82,7 +82,11 @@ func (g *Guest) startMachine() (*machine, error) {
 }
 
 func (g *Guest) qemuArguments() ([]string, error) {
-	kernel, err := KernelDir(g.Kernel)
+	kernel, err := g.kernelImage()
+	if err != nil {
+		return nil, err
+	}
+	setup, err := profiles[g.Profile].setup()
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +95,7 @@ func (g *Guest) qemuArguments() ([]string, error) {
 		return nil, err
 	}
 	initramfs := filepath.Join(g.dir, "initramfs")
-	if err := writeInitramfs(initramfs, daemon, g.Kernel); err != nil {
+	if err := writeInitramfs(initramfs, daemon, g.Kernel, setup); err != nil {
 		return nil, err
 	}
 	machineID := sha256.Sum256([]byte(g.Name))
@@ -100,7 +104,7 @@ func (g *Guest) qemuArguments() ([]string, error) {
 		"-accel", "tcg,tb-size=512", "-cpu", "qemu64,+rdrand", "-smp", fmt.Sprint(g.CPUs), "-m", fmt.Sprint(g.MemoryMiB),
 		"-object", fmt.Sprintf("memory-backend-memfd,id=memory,size=%dM,share=on", g.MemoryMiB),
 		"-machine", "pc,memory-backend=memory,smm=off,vmport=off,i8042=off",
-		"-kernel", cmp.Or(g.KernelImage, filepath.Join(kernel, "boot", "vmlinuz-"+g.Kernel)), "-initrd", initramfs,
+		"-kernel", kernel, "-initrd", initramfs,
 		"-append", fmt.Sprintf("%s %s systemd.hostname=%s systemd.machine_id=%x %s", g.commandLine(), clockParameter(), g.Name, machineID[:16], g.CommandLine),
 	}
 	disks, err := g.disks()
@@ -123,6 +127,18 @@ func (g *Guest) qemuArguments() ([]string, error) {
 	return args, g.writeNetworkSetup()
 }
 
+func (g *Guest) kernelImage() (string, error) {
+	if g.KernelImage != "" {
+		return g.KernelImage, nil
+	}
+	if profiles[g.Profile].lockdown {
+		kernel, err := NewTrustingKernel(g.Kernel)
+		return kernel.Image, err
+	}
+	dir, err := KernelDir(g.Kernel)
+	return filepath.Join(dir, "boot", "vmlinuz-"+g.Kernel), err
+}
+
 // disks returns the guest's own writable layers over the root image and the modules image.
 func (g *Guest) disks() ([]string, error) {
 	extra := slices.Clone(g.Modules)
@@ -139,7 +155,15 @@ func (g *Guest) disks() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	modules, err := modulesImage(g.Kernel, extra)
+	var signing KeyPair
+	if profiles[g.Profile].lockdown {
+		kernel, err := NewTrustingKernel(g.Kernel)
+		if err != nil {
+			return nil, err
+		}
+		signing = kernel.KeyPair
+	}
+	modules, err := modulesImage(g.Kernel, extra, signing)
 	if err != nil {
 		return nil, err
 	}

@@ -43,6 +43,7 @@ func newUpCommand() *cobra.Command {
 	flags.IntVar(&want.nics, "nics", 1, "NICs of each --guest, on networks 0, 1 and so on")
 	flags.IntVar(&want.guest.CPUs, "cpus", 1, "CPUs of each --guest")
 	flags.BoolVar(&want.guest.Tracing, "tracing", false, "give each --guest tracefs")
+	flags.StringVar((*string)(&want.guest.Profile), "profile", "", "make each --guest like al2023, rhcos or bottlerocket")
 	flags.StringVar(&want.guest.Kernel, "kernel", "", "kernel release of each --guest")
 	flags.StringVar(&want.guest.CommandLine, "append", "", "more kernel command line for each --guest")
 	return cmd

@@ -20,19 +20,33 @@ func switchRoot() error {
 	if err := loadDrivers(); err != nil {
 		return err
 	}
+	setup, err := readSetup()
+	if err != nil {
+		return err
+	}
+	if err := secureKernel(setup); err != nil {
+		return err
+	}
+	var modulesOptions string
+	if setup.ModulesContext != "" {
+		modulesOptions = "context=" + setup.ModulesContext
+	}
 	var name unix.Utsname
 	if err := unix.Uname(&name); err != nil {
 		return err
 	}
 	for _, m := range []struct{ source, target, fsType, data string }{
 		{"/dev/vda", "", "ext4", ""},
-		{"/dev/vdb", "/usr/lib/modules/" + unix.ByteSliceToString(name.Release[:]), "ext4", ""},
+		{"/dev/vdb", "/usr/lib/modules/" + unix.ByteSliceToString(name.Release[:]), "ext4", modulesOptions},
 		{"lab", wire.SharedDir, "virtiofs", ""},
 		{"tmpfs", "/run", "tmpfs", "mode=755"},
 	} {
 		if err := mount(m.source, newRoot+m.target, m.fsType, m.data); err != nil {
 			return err
 		}
+	}
+	if err := shapeRoot(setup); err != nil {
+		return err
 	}
 	// In memory, so that the daemon works while a test keeps the root disk full.
 	self, err := os.ReadFile("/init")

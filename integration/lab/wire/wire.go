@@ -32,3 +32,19 @@ type Reply struct {
 	// Failure says why the request could not be carried out at all.
 	Failure string
 }
+
+// SetupFile is where the initramfs has the guest's [Setup].
+const SetupFile = "setup"
+
+// Setup is what the guest's init does before it starts systemd.
+type Setup struct {
+	// Policy, if any, is loaded into SELinux before the disks are mounted.
+	Policy []byte
+	// ModulesContext is the SELinux label of all that is in /lib/modules.
+	ModulesContext string
+	// Files are written to the root disk.
+	Files map[string]string
+	// ReadOnlyRoot leaves only a few directories writable, and makes /mnt a link into /var.
+	ReadOnlyRoot bool
+	Lockdown     bool
+}
