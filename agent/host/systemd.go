@@ -11,9 +11,8 @@ import (
 	"github.com/godbus/dbus/v5"
 )
 
-// Detach moves a process into a transient systemd scope of its own.
-// If the kernel then holds it for ever, the agent's pod or unit can still end.
-func (v View) Detach(ctx context.Context, pid int) error {
+// moveToScope moves a process into a transient systemd scope of its own.
+func (v View) moveToScope(ctx context.Context, pid int) error {
 	conn, err := v.systemd(ctx)
 	if err != nil {
 		return err

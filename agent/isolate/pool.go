@@ -15,7 +15,7 @@ import (
 const (
 	// maxRunning bounds the children that are at work. Stuck ones do not count: one dead file system must not starve the rest.
 	maxRunning = 32
-	// slowCall is how long a call may take before it stops counting toward maxRunning and its child moves to a scope.
+	// slowCall is how long a call may take before it stops counting toward maxRunning and its child is detached.
 	slowCall = time.Second
 	// longestIdleWait bounds the wait for a child that is at work.
 	longestIdleWait = 300 * time.Millisecond
@@ -189,7 +189,7 @@ func (p *Pool) abandon(id string, c *child) {
 	}()
 }
 
-// detachWhileAtWork does not give up on a busy systemd. A runtime freezes a pod's control group before it signals
+// detachWhileAtWork does not give up on a busy host. A runtime freezes a pod's control group before it signals
 // the agent, and a child that sleeps in Lustre cannot be frozen, so the pod would never end.
 func (p *Pool) detachWhileAtWork(id string, c *child) {
 	for pause := time.Second; !p.detach(c); pause = min(2*pause, time.Minute) {
@@ -203,7 +203,7 @@ func (p *Pool) detachWhileAtWork(id string, c *child) {
 	}
 }
 
-// detach reports whether nothing is left to do. It can fail for good: some hosts have no systemd, or close it to pods.
+// detach reports whether nothing is left to do.
 func (p *Pool) detach(c *child) bool {
 	if p.options.Detach == nil || c.scoped.Load() || c.hasExited() {
 		return true
