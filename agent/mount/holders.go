@@ -34,28 +34,54 @@ func findHolders(path string) ([]snapshot.Task, error) {
 	for _, bind := range bindsOf(ours, hostTable, hostTable) {
 		holders = append(holders, snapshot.Task{Command: "bind at " + bind.Path, PodUID: host.PodUID(bind.Path)})
 	}
-	hostNamespace, _ := os.Readlink("/proc/thread-self/ns/mnt")
-	seen := map[string]bool{hostNamespace: true}
+	namespaces := newNamespaces(ours, hostTable)
 	for _, process := range host.Processes() {
-		namespace, _ := os.Readlink(process.Path("ns/mnt"))
-		bound := false
-		if !seen[namespace] {
-			seen[namespace] = true
-			table, _ := readTable(process.Path("mountinfo"))
-			bound = len(bindsOf(ours, hostTable, table)) > 0
+		use, first := namespaces.of(process)
+		dirs := []string{path}
+		for _, entry := range use.rootCopies {
+			dirs = append(dirs, entry.Path)
 		}
-		if (bound || hasFileIn(process, path)) && !process.IsAgentChild() {
+		if (first && len(use.binds) > 0 || hasFileIn(process, dirs)) && !process.IsAgentChild() {
 			holders = append(holders, process.Task())
 		}
 	}
 	return holders[:min(len(holders), maxHolders)], nil
 }
 
+// namespaceUse is what a mount namespace other than the host's has of a mount.
+type namespaceUse struct {
+	binds, rootCopies []Entry
+}
+
+// namespaces reads each namespace's mount table once.
+type namespaces struct {
+	ours      Entry
+	hostTable Table
+	seen      map[string]namespaceUse
+}
+
+func newNamespaces(ours Entry, hostTable Table) namespaces {
+	hostNamespace, _ := os.Readlink("/proc/thread-self/ns/mnt")
+	return namespaces{ours, hostTable, map[string]namespaceUse{hostNamespace: {}}}
+}
+
+// of returns what a process's namespace has, and whether this is the first process that was seen in it.
+func (n namespaces) of(process host.Process) (use namespaceUse, first bool) {
+	name, _ := os.Readlink(process.Path("ns/mnt"))
+	use, seen := n.seen[name]
+	if !seen {
+		table, _ := readTable(process.Path("mountinfo"))
+		use.binds, use.rootCopies = splitRootCopies(n.ours, n.hostTable, table)
+		n.seen[name] = use
+	}
+	return use, !seen
+}
+
 // hasFileIn reads links only. A process's memory map is left alone: reading it waits for a page fault on a dead mount.
-func hasFileIn(process host.Process, dir string) bool {
+func hasFileIn(process host.Process, dirs []string) bool {
 	links, _ := filepath.Glob(process.Path("fd/*"))
 	return slices.ContainsFunc(append(links, process.Path("cwd"), process.Path("root"), process.Path("exe")), func(link string) bool {
 		target, _ := os.Readlink(link)
-		return Within(target, dir)
+		return slices.ContainsFunc(dirs, func(dir string) bool { return Within(target, dir) })
 	})
 }

@@ -103,10 +103,14 @@ func unmountLustre(request unmountRequest) (none, error) {
 	if err != nil {
 		return none{}, err
 	}
-	if entry, _ := table.At(request.Path); !entry.IsLustre() {
+	entry, _ := table.At(request.Path)
+	if !entry.IsLustre() {
 		return none{}, nil
 	}
 	if !request.Force {
+		if err := unmountRootCopies(entry, table); err != nil {
+			return none{}, err
+		}
 		return none{}, unix.Unmount(request.Path, unix.UMOUNT_NOFOLLOW)
 	}
 	err = unix.Unmount(request.Path, unix.UMOUNT_NOFOLLOW|unix.MNT_FORCE)

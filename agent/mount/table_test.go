@@ -55,6 +55,29 @@ func TestWhatCountsAsABind(t *testing.T) {
 	}
 }
 
+func TestACopyOfTheWholeRootIsToldFromABindThatWasAskedFor(t *testing.T) {
+	const (
+		fs        = " - lustre 10.0.0.1@tcp:/fs rw\n"
+		container = "60 0 0:70 / / rw - overlay overlay rw\n"
+		rootView  = container + "61 60 8:1 / /rootfs ro - ext4 /dev/sda rw\n62 61 0:50 / /rootfs/mnt/my\\040data rw" + fs
+	)
+	host := parse(t, hostTable+"50 1 0:50 /a /var/lib/kubelet/v rw shared:7"+fs)
+	for _, tt := range []struct {
+		name, table   string
+		asked, copies int
+	}{
+		{"a monitor's view of the root", rootView, 0, 1},
+		{"with a pod's volume in it", rootView + "63 61 0:50 /a /rootfs/var/lib/kubelet/v rw" + fs, 0, 1},
+		{"and a volume of its own", rootView + "63 60 0:50 /a /data rw" + fs, 1, 1},
+		{"a job's hostPath of /mnt", container + "61 60 8:1 /mnt /mnt rw - ext4 /dev/sda rw\n62 61 0:50 / /mnt/my\\040data rw" + fs, 1, 0},
+		{"a private copy of the host's namespace", "60 0 8:1 / / rw - ext4 /dev/sda rw\n61 60 0:50 / /mnt/my\\040data rw" + fs, 1, 0},
+	} {
+		if asked, copies := splitRootCopies(host[1], host, parse(t, tt.table)); len(asked) != tt.asked || len(copies) != tt.copies {
+			t.Errorf("%s: asked for %+v, root copies %+v; want %d and %d", tt.name, asked, copies, tt.asked, tt.copies)
+		}
+	}
+}
+
 func TestResolveFollowsLinksAndStaysOutOfLustre(t *testing.T) {
 	dir := t.TempDir()
 	if err := errors.Join(os.MkdirAll(dir+"/var/mnt/fs", 0o700), os.Symlink("var/mnt", dir+"/mnt"), os.Symlink(dir+"/mnt/../..", dir+"/up"), os.Symlink("loop", dir+"/loop")); err != nil {
