@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lustre-agent/lustre-agent/agent/health"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
@@ -39,6 +40,13 @@ func (l *loop) describeMounts(node *snapshot.Node) {
 	}
 }
 
+// snatAdvice is for FSx, which takes connections only from the source ports that LNet chooses.
+const snatAdvice = "; on EKS, add the servers' range to AWS_VPC_K8S_CNI_EXCLUDE_SNAT_CIDRS if it lies outside this node's VPC"
+
+func isFSx(m *attachment) bool {
+	return m.resource.Spec.FSx != nil || slices.ContainsFunc(m.asked.Source.NIDs(), func(id nid.NID) bool { return strings.Contains(id.Host, ".fsx.") })
+}
+
 func (l *loop) describe(m *attachment) snapshot.FileSystem {
 	w := m.watch
 	fs := snapshot.FileSystem{
@@ -61,6 +69,9 @@ func (l *loop) describe(m *attachment) snapshot.FileSystem {
 		}
 		if fsx, zone := m.resource.Status.FSx, l.accepted.Zone; fsx != nil && fsx.AvailabilityZone != "" && zone != "" && zone != fsx.AvailabilityZone {
 			fs.Message += fmt.Sprintf("; the file system is in %s and this node in %s, which costs latency and transfer fees", fsx.AvailabilityZone, zone)
+		}
+		if fs.Reason == snapshot.ServerUnreachable && isFSx(m) {
+			fs.Next += snatAdvice
 		}
 	}
 	switch twin := l.mounts[m.key+readOnlySuffix]; {
