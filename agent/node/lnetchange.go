@@ -36,7 +36,7 @@ func (l *loop) changeLNet(ctx context.Context, in plan.LNetInput, changes plan.L
 		}
 	}
 	for _, ni := range changes.DeleteInterfaces {
-		if do(fmt.Sprintf("remove %s on %s", ni.NID, ni.Link), func() error { return network.DeleteInterface(ctx, ni.NID) }) {
+		if do(fmt.Sprintf("remove %s on %s", ni.NID, ni.Link), func() error { return l.deleteInterface(ctx, ni) }) {
 			l.disownInterface(ni.NID.Net, ni.Link)
 		}
 	}
@@ -89,6 +89,15 @@ func (l *loop) disownInterface(net nid.Net, link string) {
 	l.ownLNet(func(owned *state.LNet) {
 		owned.Interfaces = slices.DeleteFunc(owned.Interfaces, func(i state.Interface) bool { return i.Net == net && i.Link == link })
 	})
+}
+
+func (l *loop) deleteInterface(ctx context.Context, ni lnet.Interface) error {
+	// An LNet that ptlrpc started gives up no interface until somebody holds it.
+	l.ownLNet(func(owned *state.LNet) { owned.Held = true })
+	if err := l.host.Network.Start(ctx, false); err != nil {
+		return err
+	}
+	return l.host.Network.DeleteInterface(ctx, ni.NID)
 }
 
 func (l *loop) addInterface(ctx context.Context, found lnet.State, ni lnet.NewInterface, missingDrivers []string) snapshot.Verdict {

@@ -52,7 +52,8 @@ func (in LNetInput) Destinations() []netip.Addr {
 	return addresses
 }
 
-// LNetChanges are to be made in the order of the fields. They touch only what the agent owns.
+// LNetChanges are to be made in the order of the fields. They touch only what the agent owns,
+// and the stray interfaces that the settings give up.
 type LNetChanges struct {
 	DeleteRoutes       []lnet.Route
 	DeleteInterfaces   []lnet.Interface
@@ -67,6 +68,7 @@ type LNetChanges struct {
 // LNet plans the changes that bring LNet to what is wanted.
 func LNet(in LNetInput) LNetChanges {
 	var changes LNetChanges
+	in = in.withoutStrays(&changes)
 	slots := in.wantedSlots()
 	kept, held := in.planDeletions(slots, &changes)
 	for _, slot := range slots {

@@ -54,6 +54,10 @@ func has(id, link string, index int, owned bool) edit {
 
 func inUse(in *LNetInput) { in.InUse = true }
 
+func unreached(in *LNetInput) { in.Needs[0].Unreached = true }
+
+func replaceStrays(in *LNetInput) { in.Settings.ReplaceStrays = true }
+
 func summary(c LNetChanges) string {
 	var words []string
 	for _, ni := range c.DeleteInterfaces {
@@ -99,7 +103,18 @@ func TestLNetPlans(t *testing.T) {
 			in.Settings = ParseLNet(v1.LNet{Routes: []v1.Route{{Network: "o2ib1", Gateway: "10.0.0.1@tcp"}}})
 		}}, "+tcp(eth1) route:o2ib1", ok},
 		{"someone else's is adopted", []edit{has("192.0.2.5@tcp", "eth0", 2, false)}, "", ok},
-		{"and added to, never removed, if it does not reach", []edit{has("192.0.2.5@tcp", "eth0", 2, false), func(in *LNetInput) { in.Needs[0].Unreached = true }}, "+tcp(eth1)", ok},
+		{"and added to, never removed, if it does not reach", []edit{has("192.0.2.5@tcp", "eth0", 2, false), unreached}, "+tcp(eth1)", ok},
+		{"a stray one is replaced on request", []edit{has("192.0.2.5@tcp", "eth0", 2, false), replaceStrays}, "-eth0 +tcp(eth1)", ok},
+		{"but not under a mount", []edit{has("192.0.2.5@tcp", "eth0", 2, false), replaceStrays, inUse}, "wait", ok},
+		{"nor a second rail", []edit{has("192.0.2.5@tcp", "eth0", 2, false), has("10.0.0.5@tcp", "eth1", 3, false), replaceStrays}, "", ok},
+		{"nor a declared one", []edit{has("192.0.2.5@tcp", "eth0", 2, false), declare(v1.Network{Name: "tcp", Interfaces: []string{"eth0"}}), replaceStrays}, "", ok},
+		{"nor one with routes of its own", []edit{has("192.0.2.5@tcp", "eth0", 2, false), replaceStrays, func(in *LNetInput) {
+			in.State.SourceRouted = []netip.Addr{netip.MustParseAddr("192.0.2.5")}
+		}}, "", ok},
+		{"nor one on a network with no known server", []edit{has("10.9.0.5@o2ib", "ib0", 4, false), replaceStrays}, "+tcp(eth1)", ok},
+		{"nor one whose link is down", []edit{has("192.0.2.5@tcp", "eth0", 2, false), replaceStrays, func(in *LNetInput) {
+			in.State.Links[0].Up = false
+		}}, "", snapshot.InterfaceDown},
 		{"ours follows the route while nothing is mounted", []edit{has("192.0.2.5@tcp", "eth0", 2, true)}, "-eth0 +tcp(eth1)", ok},
 		{"but not under a mount", []edit{has("192.0.2.5@tcp", "eth0", 2, true), inUse}, "", ok},
 		{"a new address is followed", []edit{has("10.0.0.4@tcp", "eth1", 3, true)}, "-eth1 +tcp(eth1)", ok},
@@ -121,6 +136,29 @@ func TestLNetPlans(t *testing.T) {
 		in.State = PreviewLNet(in.State, changes)
 		if got := JudgeLNet(in); got.Reason != tt.reason {
 			t.Errorf("%s: then %+v; want %s", tt.name, got.Verdict, tt.reason)
+		}
+	}
+}
+
+func TestAStrayInterfaceIsNamedOnceItHasFailed(t *testing.T) {
+	stray := has("192.0.2.5@tcp", "eth0", 2, false)
+	for _, tt := range []struct {
+		name  string
+		edits []edit
+		named bool
+	}{
+		{"it may yet work", []edit{stray}, false},
+		{"no server answers", []edit{stray, unreached}, true},
+		{"ours was added beside it", []edit{stray, has("10.0.0.5@tcp", "eth1", 3, true)}, true},
+		{"it is on the right link, and the server is down", []edit{has("10.0.0.5@tcp", "eth1", 3, false), unreached}, false},
+	} {
+		in := bareNode()
+		for _, edit := range tt.edits {
+			edit(&in)
+		}
+		degraded := fmt.Sprint(JudgeLNet(in).Degraded)
+		if named := strings.Contains(degraded, "192.0.2.5@tcp on eth0") && strings.Contains(degraded, "lnet.networks=tcp(eth1)"); named != tt.named {
+			t.Errorf("%s: degraded by %s; it should be named: %t", tt.name, degraded, tt.named)
 		}
 	}
 }

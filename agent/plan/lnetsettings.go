@@ -13,6 +13,8 @@ import (
 type LNetSettings struct {
 	Networks []Network
 	Routes   []lnet.Route
+	// ReplaceStrays allows the removal of someone else's interface that leads to no server.
+	ReplaceStrays bool
 }
 
 // Network is a declared network. With neither links nor subnets, the route to its servers chooses.
@@ -25,7 +27,7 @@ type Network struct {
 
 // ParseLNet reads a valid resource's settings.
 func ParseLNet(spec v1.LNet) LNetSettings {
-	var settings LNetSettings
+	settings := LNetSettings{ReplaceStrays: spec.ReplaceStrayInterfaces}
 	for _, declared := range spec.Networks {
 		network := Network{Links: declared.Interfaces, Tunables: lnet.Tunables(declared.Tunables)}
 		network.Net, _ = nid.ParseNet(declared.Name)

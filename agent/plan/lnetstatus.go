@@ -53,6 +53,7 @@ func JudgeLNet(in LNetInput) LNetStatus {
 	if fault.Reason != "" {
 		status.Verdict = fault
 	}
+	status.Degraded = append(status.Degraded, in.judgeStrays()...)
 	if len(status.Waiting) > 0 {
 		status.Degraded = append(status.Degraded, snapshot.Impairment{
 			Reason: snapshot.LNetChangePending, Message: health.List(status.Waiting) + " waits until no mount is in use",

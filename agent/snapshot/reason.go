@@ -55,6 +55,7 @@ const (
 	WaitingForSource     Reason = "WaitingForSource"
 	WaitingForConfig     Reason = "WaitingForConfig"
 	InvalidConfig        Reason = "InvalidConfig"
+	WouldBeRelabelled    Reason = "WouldBeRelabelled"
 )
 
 // Reasons of an [Impairment].
@@ -63,6 +64,7 @@ const (
 	OSTsLost              Reason = "OSTsLost"
 	BareDirectoryWritable Reason = "BareDirectoryWritable"
 	LNetChangePending     Reason = "LNetChangePending"
+	StrayInterface        Reason = "StrayInterface"
 	TargetsDeactivated    Reason = "TargetsDeactivated"
 	FailedOver            Reason = "FailedOver"
 	TargetFull            Reason = "TargetFull"

@@ -113,6 +113,9 @@ type LNet struct {
 	// +kubebuilder:validation:MaxItems=256
 	// +listType=atomic
 	Routes []Route `json:"routes,omitempty"`
+	// ReplaceStrayInterfaces lets the agent remove an interface that someone else gave LNet, if its link leads to no server,
+	// and add the one that does. It waits until no mount is in use.
+	ReplaceStrayInterfaces bool `json:"replaceStrayInterfaces,omitempty"`
 }
 
 // Network is one LNet network, such as tcp1 or o2ib.
