@@ -46,6 +46,8 @@ type Options struct {
 	Resource func(name string) (v1.LustreFileSystem, bool)
 	// SetUses gets the full list whenever it changes. It must not block.
 	SetUses func([]node.Use)
+	// RuntimeRelabels asks the container runtime whether it relabels volumes. Without it, it is taken to.
+	RuntimeRelabels func(context.Context) (bool, error)
 }
 
 // Plugin serves the kubelet.

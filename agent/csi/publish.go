@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -70,7 +71,7 @@ func (p *Plugin) publish(ctx context.Context, want publication) error {
 	defer cancel()
 	_, err = bind.Make.Do(ctx, p.options.Pool, want.target, bind.Request{
 		From: from, Subdirectory: want.Subdirectory, Target: want.target,
-		ReadOnly: want.readOnlyBind, ReadOnlySource: want.ReadOnly,
+		ReadOnly: want.readOnlyBind, ReadOnlySource: want.ReadOnly, LabelsAreSafe: p.labelsAreSafe(ctx, fs),
 	})
 	if err != nil {
 		// Unavailable tells the kubelet that the bind may exist after all, so it will unpublish.
@@ -80,6 +81,16 @@ func (p *Plugin) publish(ctx context.Context, want publication) error {
 	p.ledger.put(use)
 	p.options.Log.Info("volume published", "volume", want.volumeID, "pod", want.pod)
 	return nil
+}
+
+// labelsAreSafe asks the runtime afresh for each pod. The snapshot may be older than a change to the runtime's settings,
+// and a relabelling cannot be undone.
+func (p *Plugin) labelsAreSafe(ctx context.Context, fs *snapshot.FileSystem) bool {
+	if p.options.RuntimeRelabels == nil || !slices.Contains(fs.Options, "seclabel") {
+		return false
+	}
+	relabels, err := p.options.RuntimeRelabels(ctx)
+	return err == nil && !relabels
 }
 
 func (p *Plugin) isPublished(ctx context.Context, want publication) (bool, error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -51,7 +50,7 @@ type Facts struct {
 	Kernel      string
 	CPUs        int
 	MemoryBytes uint64
-	// SELinuxContext is the label that lets containers use a mount. It is empty unless SELinux is enforcing.
+	// SELinuxContext is the label that lets containers use a mount. It is empty unless an SELinux policy is loaded.
 	SELinuxContext string
 }
 
@@ -62,21 +61,15 @@ func (v View) Facts() Facts {
 	return Facts{
 		BootID:         readText("/proc/sys/kernel/random/boot_id"),
 		Kernel:         readText("/proc/sys/kernel/osrelease"),
-		CPUs:           runtime.NumCPU(),
+		CPUs:           onlineCPUs(readText("/proc/stat")),
 		MemoryBytes:    info.Totalram * uint64(info.Unit),
-		SELinuxContext: containerContext(readText(v.Root+"/sys/fs/selinux/enforce"), readText(v.Root+"/usr/lib/os-release")),
+		SELinuxContext: v.mountContext(),
 	}
 }
 
-func containerContext(enforce, osRelease string) string {
-	switch {
-	case enforce != "1":
-		return ""
-	case strings.Contains(strings.ToLower(osRelease), "bottlerocket"):
-		return "system_u:object_r:local_t:s0"
-	}
-	return "system_u:object_r:container_file_t:s0"
-}
+// onlineCPUs counts the host's processors in the text of /proc/stat, which has a line for their sum and then one for each.
+// This process's own share may be smaller, and change from one start to the next.
+func onlineCPUs(stat string) int { return strings.Count(stat, "\ncpu") }
 
 // readText returns a small file's text, or "" if it cannot be read.
 func readText(path string) string {

@@ -6,6 +6,7 @@
 package node
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"sync"
@@ -70,6 +71,8 @@ type news struct {
 	mounts, links bool
 	settings      map[string]string
 	results       []func()
+
+	runtimeRelabels func(context.Context) (bool, error)
 }
 
 type publication struct {

@@ -28,6 +28,10 @@ func (l *loop) tendMount(m *attachment) {
 
 func (l *loop) tendMounted(m *attachment) snapshot.Verdict {
 	verdict := l.tendWatch(m)
+	labels := l.labelVerdict(m)
+	if verdict.Ready && labels.Reason != "" {
+		verdict = labels
+	}
 	if m.wanted && m.place.Path == "" && l.mayStart(&m.change) {
 		l.locate(m)
 	}
@@ -35,6 +39,9 @@ func (l *loop) tendMounted(m *attachment) snapshot.Verdict {
 		return l.tendAdopted(m, verdict)
 	}
 	change := plan.Change(m.record, m.asked, m.place.Path)
+	if change == "" && labels.Reason == snapshot.WouldBeRelabelled && !slices.Equal(m.asked.Options.List(), m.record.Options) {
+		change = "it was mounted without an SELinux label"
+	}
 	if m.wanted && change == "" && !l.drain.active {
 		m.holders, m.unmounting = nil, m.unmounting && m.change.running
 		return verdict
@@ -81,7 +88,7 @@ func (l *loop) tendAdopted(m *attachment, verdict snapshot.Verdict) snapshot.Ver
 	if !m.wanted {
 		return l.departure(m)
 	}
-	if missing := m.asked.Options.Missing(m.entry.Options); len(missing) > 0 {
+	if missing := m.asked.ResourceOptions().Missing(m.entry.Options); len(missing) > 0 {
 		return degrade(verdict, snapshot.OptionsDiffer, "mounted by someone else without "+strings.Join(missing, ", "))
 	}
 	return verdict

@@ -66,6 +66,7 @@ type loop struct {
 	servers  map[nid.NID]*server
 	prober   prober
 	tuning   tuning
+	runtime  containerRuntime
 	shutdown job
 	tasks    tasks
 	notices  notices
@@ -132,6 +133,7 @@ func (l *loop) turn() {
 		l.tendNetwork()
 		l.tendDrain()
 		l.judgeServers()
+		l.askRuntime()
 		for _, m := range l.sortedMounts() {
 			l.tendMount(m)
 		}
@@ -154,6 +156,9 @@ func (l *loop) absorb(n news) {
 	}
 	if n.crowds != nil {
 		l.crowds = n.crowds
+	}
+	if n.runtimeRelabels != nil {
+		l.runtime.ask = n.runtimeRelabels
 	}
 	l.tableStale = l.tableStale || n.mounts
 	if n.links {

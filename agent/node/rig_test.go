@@ -30,6 +30,8 @@ type rig struct {
 	agent *node.Agent
 	stop  func()
 	log   slog.Handler
+	// selinuxContext is a fact of the host for the agents that are started from now on.
+	selinuxContext string
 }
 
 func withRig(t *testing.T, test func(*rig)) {
@@ -49,8 +51,10 @@ func withRig(t *testing.T, test func(*rig)) {
 }
 
 func (r *rig) newAgent(observeOnly bool) *node.Agent {
+	host := r.sim.Host()
+	host.Facts.SELinuxContext = r.selinuxContext
 	return node.New(node.Options{
-		Name: "n", Host: r.sim.Host(), Dirs: r.dirs, ObserveOnly: observeOnly, Log: slog.New(r.log),
+		Name: "n", Host: host, Dirs: r.dirs, ObserveOnly: observeOnly, Log: slog.New(r.log),
 	})
 }
 

@@ -19,6 +19,8 @@ type Mount struct {
 	// Source has no servers until FSx has named them.
 	Source  nid.Source
 	Options mountopt.Options
+	// DefaultContext is the SELinux label that the agent has added to Options, if it has.
+	DefaultContext string
 }
 
 // MountOf returns a valid resource's mount, or its second, read-only one.
@@ -31,10 +33,20 @@ func MountOf(fs *v1.LustreFileSystem, readOnly bool, facts host.Facts) Mount {
 		options = append(slices.DeleteFunc(options, func(option string) bool { return option == "rw" }), "ro")
 	}
 	if facts.SELinuxContext != "" && !slices.ContainsFunc(options, func(option string) bool { return strings.Contains(option, "context=") }) {
-		options = append(options, "context="+facts.SELinuxContext)
+		m.DefaultContext = facts.SELinuxContext
+		options = append(options, "context="+m.DefaultContext)
 	}
 	m.Options, _ = mountopt.Parse(options)
 	return m
+}
+
+// ResourceOptions returns the options without the label that the agent has added.
+func (m Mount) ResourceOptions() mountopt.Options {
+	if m.DefaultContext == "" {
+		return m.Options
+	}
+	options, _ := mountopt.Parse(slices.DeleteFunc(m.Options.List(), func(option string) bool { return strings.HasPrefix(option, "context=") }))
+	return options
 }
 
 // ReadOnly reports whether the mount is asked for with "ro".
@@ -81,13 +93,14 @@ func SameSource(source string, entry mount.Entry) bool {
 }
 
 // Change says why a mount that the agent made no longer suits its resource, or returns "".
+// A mount that only lacks the agent's own label still suits it: a new agent is no reason to unmount.
 func Change(record state.Mount, wanted Mount, path string) string {
 	switch {
 	case path != "" && path != record.Path:
 		return "mountRoot is now " + wanted.Root
 	case len(wanted.Source.Servers) > 0 && wanted.Source.String() != record.Source:
 		return "the source is now " + wanted.Source.String()
-	case !slices.Equal(wanted.Options.List(), record.Options):
+	case !slices.Equal(wanted.Options.List(), record.Options) && !slices.Equal(wanted.ResourceOptions().List(), record.Options):
 		return fmt.Sprintf("the options are now [%s]", strings.Join(wanted.Options.List(), ","))
 	}
 	return ""

@@ -11,6 +11,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/csi"
 	"github.com/lustre-agent/lustre-agent/agent/csi/errand"
 	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/internal/cri"
 )
 
 func init() {
@@ -30,10 +31,13 @@ func init() {
 }
 
 func serveVolumes(ctx context.Context, running *runningAgent, kubeletDir string) error {
+	runtime := cri.Runtime{HostRoot: running.HostRoot}
+	running.Agent.ServeVolumes(runtime.Relabels)
 	plugin := csi.New(csi.Options{
 		NodeName: running.NodeName, Version: agentVersion(), Pool: running.Pool, Log: running.Log,
 		HostRoot: running.HostRoot, KubeletDir: kubeletDir, StateDir: filepath.Join(host.RunDir, "volumes"), MountType: "lustre",
 		Snapshot: running.Agent.Snapshot, Resource: running.Agent.Resource, SetUses: running.Agent.SetUses,
+		RuntimeRelabels: runtime.Relabels,
 	})
 	var errands sync.WaitGroup
 	defer errands.Wait()

@@ -26,6 +26,8 @@ type Request struct {
 	ReadOnly bool `json:"readOnly,omitempty"`
 	// ReadOnlySource demands that From was mounted read-only, which holds for every bind of it.
 	ReadOnlySource bool `json:"readOnlySource,omitempty"`
+	// LabelsAreSafe says that the container runtime relabels nothing, so From may be a mount that takes SELinux labels.
+	LabelsAreSafe bool `json:"labelsAreSafe,omitempty"`
 }
 
 var (
@@ -44,7 +46,7 @@ func bind(r Request) error {
 		return err
 	}
 	defer root.Close()
-	if err := checkSource(info, r.ReadOnlySource); err != nil {
+	if err := r.checkSource(info); err != nil {
 		return err
 	}
 	source, err := root.Walk(r.Subdirectory, beneath.Dir.Child)
@@ -75,13 +77,14 @@ func bind(r Request) error {
 	return nil
 }
 
-func checkSource(info *mountinfo.Info, readOnly bool) error {
+func (r Request) checkSource(info *mountinfo.Info) error {
 	options := mountopt.Split(info.VFSOptions)
-	if slices.Contains(options, "seclabel") || slices.Contains(mountopt.Split(info.Options), "seclabel") {
+	takesLabels := slices.Contains(options, "seclabel") || slices.Contains(mountopt.Split(info.Options), "seclabel")
+	if takesLabels && !r.LabelsAreSafe {
 		return fmt.Errorf("%s takes SELinux labels, so every file in the volume would be relabelled for this pod; "+
 			`add context="system_u:object_r:container_file_t:s0" to spec.mountOptions`, info.Mountpoint)
 	}
-	if readOnly && !slices.Contains(options, "ro") {
+	if r.ReadOnlySource && !slices.Contains(options, "ro") {
 		return fmt.Errorf("%s is not mounted read-only, so a container could write to it", info.Mountpoint)
 	}
 	return nil
