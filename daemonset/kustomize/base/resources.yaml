@@ -457,6 +457,11 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                  replaceStrayInterfaces:
+                    description: |-
+                      ReplaceStrayInterfaces lets the agent remove an interface that someone else gave LNet, if its link leads to no server,
+                      and add the one that does. It waits until no mount is in use.
+                    type: boolean
                   routes:
                     description: Routes reach remote networks through LNet routers.
                     items:
