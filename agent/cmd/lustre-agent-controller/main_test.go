@@ -7,13 +7,12 @@ import (
 
 // A mistake that parseFlags finds is exit code 2, and the cluster is never called.
 func TestBadFlagsAreRefusedBeforeAnythingRuns(t *testing.T) {
-	for _, name := range []string{"AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE"} {
-		t.Setenv(name, "")
-	}
+	t.Setenv("AWS_PROFILE", "absent")
+	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", t.TempDir()+"/none")
 	t.Setenv("AWS_CONFIG_FILE", t.TempDir()+"/none")
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	for flag, want := range map[string]string{
-		"--fsx":                    "the AWS region is not known",
+		"--fsx":                    "read the AWS settings",
 		"--fsx-mount-root=/etc":    "--fsx-mount-root",
 		"--fsx-poll-interval=1ms":  "give 100ms or more",
 		"--admission-listen=9443":  "such as :9443",

@@ -54,7 +54,7 @@ func (a attacher) Reconcile(ctx context.Context, request reconcile.Request) (rec
 
 	next := a.pace.retry()
 	switch {
-	case found.reason == reasonDisabled:
+	case a.cloud == nil:
 		return reconcile.Result{}, nil
 	case found.reason == reasonAvailable:
 		next = a.pace.settle()
@@ -78,7 +78,7 @@ type finding struct {
 
 func (a attacher) lookUp(ctx context.Context, id string) finding {
 	if a.cloud == nil {
-		return finding{available: metav1.ConditionUnknown, note: warning(reasonDisabled, "%s, or give spec.fsx.dnsName and spec.fsx.mountName", disabledMessage)}
+		return finding{available: metav1.ConditionUnknown, note: warning(a.noCloud.reason, "%s, or give spec.fsx.dnsName and spec.fsx.mountName", a.noCloud.message)}
 	}
 	fs, err := a.cloud.describe(ctx, id)
 	if failure, ok := errors.AsType[*cloudError](err); ok {

@@ -19,6 +19,7 @@ const callTimeout = 30 * time.Second
 
 // LoadAWSConfig reads the region and the source of credentials from the environment, as Pod Identity and IRSA set
 // it. Instance metadata is never asked: the node's role is not the controller's to use.
+// A region that is not known is left empty, for [Setup] to report.
 func LoadAWSConfig(ctx context.Context, region string) (aws.Config, error) {
 	cfg, err := config.LoadDefaultConfig(ctx,
 		config.WithRegion(region),
@@ -27,9 +28,6 @@ func LoadAWSConfig(ctx context.Context, region string) (aws.Config, error) {
 		config.WithAppID("lustre-agent"))
 	if err != nil {
 		return cfg, fmt.Errorf("read the AWS settings: %w", err)
-	}
-	if cfg.Region == "" {
-		return cfg, errors.New("the AWS region is not known; set --fsx-region (in the chart, fsx.region) or $AWS_REGION")
 	}
 	return cfg, nil
 }

@@ -78,15 +78,6 @@ func TestMissingCredentialsAreNamed(t *testing.T) {
 	}
 }
 
-func TestAMissingRegionIsNamed(t *testing.T) {
-	localAPI(t)
-	t.Setenv("AWS_REGION", "")
-	t.Setenv("AWS_DEFAULT_REGION", "")
-	if _, err := LoadAWSConfig(t.Context(), ""); err == nil || !strings.Contains(err.Error(), "--fsx-region") {
-		t.Errorf("got %v; want the flag named", err)
-	}
-}
-
 // Working out an address sends nothing.
 func TestEC2IsInThePartitionOfFSx(t *testing.T) {
 	for _, tt := range []struct {

@@ -5,6 +5,7 @@ package fsx
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -26,7 +27,7 @@ const (
 
 // Options configure [Setup].
 type Options struct {
-	// AWS turns FSx on. With nil, no AWS call is made and whatever would need one is told so.
+	// AWS turns FSx on. With nil, or with no region, no AWS call is made and whatever would need one is told so.
 	AWS *aws.Config
 	// Namespace is the controller's own.
 	Namespace string
@@ -64,8 +65,9 @@ type environment struct {
 	client client.Client
 	// live reads past the cache. Whatever decides on creating or deleting a file system is read through it.
 	live client.Reader
-	// cloud is nil while FSx is off.
-	cloud *cloud
+	// cloud is nil while FSx is off or has no region, and noCloud then says which.
+	cloud   *cloud
+	noCloud note
 }
 
 // Setup adds the FSx loops to mgr.
@@ -77,7 +79,14 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		client:  mgr.GetClient(),
 		live:    mgr.GetAPIReader(),
 	}
-	if options.AWS != nil {
+	switch {
+	case options.AWS == nil:
+		env.noCloud = warning(reasonDisabled, disabledMessage)
+	case options.AWS.Region == "":
+		// To fail here would take admission down too, and with it every new pod in the namespaces that opted in.
+		env.noCloud = warning(reasonNoRegion, noRegionMessage)
+		mgr.GetLogger().Error(errors.New(noRegionMessage), "FSx is not served")
+	default:
 		env.cloud = newCloud(ctx, *options.AWS)
 		if env.ClusterID == "" {
 			var system corev1.Namespace

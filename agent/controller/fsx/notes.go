@@ -28,6 +28,7 @@ const (
 	reasonUpdating          reason = "Updating"
 
 	reasonDisabled          reason = "FSxDisabled"
+	reasonNoRegion          reason = "NoRegion"
 	reasonInvalidParameters reason = "InvalidParameters"
 	reasonIgnoredParameters reason = "IgnoredParameters"
 	reasonFailed            reason = "Failed"
@@ -50,7 +51,9 @@ const (
 
 const (
 	disabledMessage = "FSx support is off; start the controller with --fsx (in the chart, fsx.enabled)"
-	maxMessage      = 900
+	noRegionMessage = "the AWS region is not known; set --fsx-region (in the chart, fsx.region) or $AWS_REGION, " +
+		"or restart the controller if it is older than its Pod Identity or IRSA role"
+	maxMessage = 900
 )
 
 // note says how far a step got. The zero note means that nothing is left to do or to say.

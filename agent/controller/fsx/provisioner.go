@@ -205,7 +205,7 @@ func (p provisioner) takeOrder(ctx context.Context, claim *corev1.PersistentVolu
 	case err != nil:
 		return nil, warning(reasonInvalidParameters, "%v", err), nil
 	case p.cloud == nil:
-		return nil, warning(reasonDisabled, disabledMessage), nil
+		return nil, p.noCloud, nil
 	case len(parsed.ignored) > 0:
 		post(ctx, p.client, o.Claim, warning(reasonIgnoredParameters, "StorageClass %s has parameters that mean nothing: %q", class.Name, parsed.ignored))
 	}

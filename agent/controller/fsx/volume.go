@@ -93,7 +93,7 @@ func (p provisioner) maintain(ctx context.Context, s state) (note, error) {
 
 	switch region := pv.Annotations[annotationRegion]; {
 	case p.cloud == nil && (reclaim || grow):
-		return warning(reasonDisabled, disabledMessage), nil
+		return p.noCloud, nil
 	case p.cloud == nil:
 		return note{}, nil
 	case region != p.cloud.region:
