@@ -13,6 +13,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 )
 
 // annotationSkipUnmount, "true" on a volume, gives up waiting for nodes that will never answer.
@@ -108,12 +109,26 @@ func (p provisioner) unmountEverywhere(ctx context.Context, pv *corev1.Persisten
 	}
 	switch id := pv.Annotations[annotationID]; {
 	case len(names) > 0:
-		return progress(reasonWaitingForUnmount, "%s is deleted once these nodes have let go of it: %s; to go on without them, annotate the volume with %s=true",
-			id, someOf(names), annotationSkipUnmount), nil
+		return progress(reasonWaitingForUnmount, "%s is deleted once these nodes have let go of it: %s; to go on without them, annotate the volume with %s=true%s",
+			id, someOf(names), annotationSkipUnmount, quoteReports(nodes.Items, pv.Name)), nil
 	case resource != nil:
 		return progress(reasonWaitingForUnmount, "%s is deleted once LustreFileSystem %s has gone", id, pv.Name), nil
 	}
 	return note{}, nil
+}
+
+// quoteReports returns what the first few nodes say about a file system that they still have. That names its holders.
+func quoteReports(nodes []metav1.PartialObjectMetadata, fileSystem string) string {
+	const shown = 3
+	var quotes []string
+	for _, node := range nodes {
+		reported, err := report.Read(&corev1.Node{ObjectMeta: node.ObjectMeta})
+		if message := reported.FileSystems[fileSystem].Message; err == nil && message != "" {
+			quotes = append(quotes, fmt.Sprintf(". %s reports: %s", node.Name, message))
+		}
+	}
+	slices.Sort(quotes)
+	return strings.Join(quotes[:min(len(quotes), shown)], "")
 }
 
 func someOf(names []string) string {
