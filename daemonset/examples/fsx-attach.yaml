@@ -8,6 +8,8 @@ spec:
     fileSystemId: fs-0123456789abcdef0
   mountRoot: /mnt/lustre/datasets
   mountOptions: [flock, noatime]
+  # The default, Label, ties its volumes to a node label that autoscalers cannot foresee, so they would add no node.
+  scheduling: None
   namespaces:
     default: {modes: [ReadWriteMany]}
 ---
