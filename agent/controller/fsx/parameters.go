@@ -42,9 +42,9 @@ type parameters struct {
 const defaultVersion = "2.15"
 
 var (
-	subnetPattern      = regexp.MustCompile(`^subnet-[0-9a-f]{8,}$`)
-	groupPattern       = regexp.MustCompile(`^sg-[0-9a-f]{8,}$`)
-	s3Pattern          = regexp.MustCompile(`^s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[^\x00\r\n]*)?$`)
+	subnetPattern      = regexp.MustCompile(`^subnet-[0-9a-f]{8,17}$`)
+	groupPattern       = regexp.MustCompile(`^sg-[0-9a-f]{8,17}$`)
+	s3Pattern          = regexp.MustCompile(`^s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[^\x00\x{85}\x{2028}\x{2029}\r\n]*)?$`)
 	dailyTimePattern   = regexp.MustCompile(`^([01]\d|2[0-3]):?[0-5]\d$`)
 	weeklyTimePattern  = regexp.MustCompile(`^[1-7]:([01]\d|2[0-3]):?[0-5]\d$`)
 	tagPattern         = regexp.MustCompile(`^[\pL\pZ\pN_.:/=+\-@]*$`)
@@ -83,14 +83,14 @@ func parseParameters(values map[string]string) (parameters, error) {
 		driveCache:       choice(&r, "driveCacheType", "", types.DriveCacheTypeNone.Values()),
 		compression:      choice(&r, "dataCompressionType", "", types.DataCompressionTypeNone.Values()),
 		kmsKey:           r.matching("kmsKeyId", anyNonBlankPattern, "a key's ID or ARN"),
-		maintenance:      r.matching("weeklyMaintenanceStartTime", weeklyTimePattern, "d:HH:MM in UTC, where Monday is 1"),
+		maintenance:      r.timeOfDay("weeklyMaintenanceStartTime", weeklyTimePattern, "d:HH:MM in UTC, where Monday is 1"),
 		tags:             r.tags("extraTags"),
 		importPath:       r.matching("s3ImportPath", s3Pattern, "s3://bucket or s3://bucket/prefix"),
 		exportPath:       r.matching("s3ExportPath", s3Pattern, "s3://bucket or s3://bucket/prefix"),
 		autoImport:       choice(&r, "autoImportPolicy", "", policies),
 		autoExport:       choice(&r, "autoExportPolicy", "", policies),
 		backupDays:       r.number("automaticBackupRetentionDays"),
-		backupTime:       r.matching("dailyAutomaticBackupStartTime", dailyTimePattern, "HH:MM in UTC"),
+		backupTime:       r.timeOfDay("dailyAutomaticBackupStartTime", dailyTimePattern, "HH:MM in UTC"),
 		copyTagsToBackup: r.boolean("copyTagsToBackups"),
 		metadataMode:     choice(&r, "metadataConfigurationMode", "", types.MetadataConfigurationModeAutomatic.Values()),
 		metadataIOPS:     r.number("metadataIops"),
@@ -121,6 +121,16 @@ func (r *reader) matching(key string, pattern *regexp.Regexp, want string) strin
 	value := r.text(key)
 	r.addIf(value != "" && !pattern.MatchString(value), "%s is %q: write %s", key, value, want)
 	return value
+}
+
+// timeOfDay adds a missing colon before the minutes. FSx's pattern lets it go, but its minimum length does not.
+func (r *reader) timeOfDay(key string, pattern *regexp.Regexp, want string) string {
+	value := r.matching(key, pattern, want)
+	if !pattern.MatchString(value) {
+		return value
+	}
+	minutes := len(value) - len("MM")
+	return strings.TrimSuffix(value[:minutes], ":") + ":" + value[minutes:]
 }
 
 func choice[T ~string](r *reader, key string, fallback T, choices []T) T {

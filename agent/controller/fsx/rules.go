@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
 )
@@ -17,11 +18,19 @@ func (p parameters) checkRules() error {
 	var broken problems
 	broken.addIf(p.subnet == "", "subnetId is missing: give it for a new FSx file system, or give fileSystem for a directory in an existing one")
 	broken.addIf(len(p.securityGroups) > 50, "securityGroupIds has %d groups: FSx takes at most 50", len(p.securityGroups))
+	checkLength(&broken, "kmsKeyId", p.kmsKey, 2048)
+	checkLength(&broken, "s3ImportPath", p.importPath, 4357)
+	checkLength(&broken, "s3ExportPath", p.exportPath, 4357)
 	p.checkStorage(&broken)
 	p.checkMetadata(&broken)
 	p.checkS3(&broken)
 	p.checkBackups(&broken)
 	return broken.err()
+}
+
+func checkLength(broken *problems, key, value string, limit int) {
+	length := utf8.RuneCountInString(value)
+	broken.addIf(length > limit, "%s has %d characters: FSx takes at most %d", key, length, limit)
 }
 
 func (p parameters) checkStorage(broken *problems) {
