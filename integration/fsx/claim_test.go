@@ -44,7 +44,9 @@ func serve(t *testing.T, l *lab.Lab, handler http.Handler) (url string) {
 
 func newSite(t *testing.T) *site {
 	l := lab.New(t)
-	s := &site{Cluster: kubenode.New(t, l), api: &fsxserver.Server{DNSName: dnsName, MountName: "testfs"}}
+	policy, err := fsxserver.DocumentedPolicy()
+	lab.Check(t, err)
+	s := &site{Cluster: kubenode.New(t, l), api: &fsxserver.Server{DNSName: dnsName, MountName: "testfs", Policy: policy}}
 	s.apiURL = serve(t, l, s.api)
 	s.server = l.Server(t, lab.ServerOptions{}, "testfs")
 	stop, err := l.ServeDNS(map[string]netip.Addr{dnsName: s.server.Addr()})
@@ -166,6 +168,8 @@ func TestFSx(t *testing.T) {
 		s.await(t, "VersionIncompatible", "get", "node", s.node.Name, "-o", "jsonpath={.status.conditions[*].reason}")
 
 		s.api.Change(id, func(fs *fsxserver.FileSystem) { fs.FileSystemTypeVersion = "2.15" })
+		// The example's volume needs no label, so a pod made sooner would wait out the kubelet's back-off.
+		s.await(t, s.node.Name, "get", "nodes", "-l", "fs.lustre-agent.io/datasets=ready", "-o", "name")
 		s.write(t, "attached", "datasets-rwx")
 		s.node.Await(t, "grep -x 512 /sys/fs/lustre/llite/*/statahead_max")
 		s.await(t, fsxserver.Zone, "-n", kubenode.Namespace, "exec", s.AgentPod(t, s.node.Name).Name, "--", "/lustre-agent", "status")

@@ -19,10 +19,17 @@ type Association struct {
 	Tags                        []Tag
 	Lifecycle                   string
 	FailureDetails              *failure `json:",omitempty"`
-	// Import is the lifecycle of the task that BatchImportMetaDataOnCreate starts.
+	// Import is the lifecycle of the task that BatchImportMetaDataOnCreate starts, and empty until it appears.
 	Import string `json:"-"`
 
-	described bool
+	described    bool
+	looksForTask int
+}
+
+func (a *Association) isImporting() bool { return a.Import == "PENDING" || a.Import == "EXECUTING" }
+
+func (s *Server) associationsOf(id string) []*Association {
+	return slices.DeleteFunc(slices.Clone(s.associations), func(a *Association) bool { return a.FileSystemID != id })
 }
 
 // Associations returns all that were ever created.
@@ -38,23 +45,16 @@ func (s *Server) Associations() (all []Association) {
 func (s *Server) createAssociation(a Association) (any, *Error) {
 	return once(s, a.ClientRequestToken, a, func() (any, *Error) {
 		fs, failure := s.find(a.FileSystemID)
-		switch {
-		case failure != nil:
+		if failure != nil {
 			return nil, failure
-		case fs.Lifecycle != "AVAILABLE":
-			return nil, refusal("BadRequest", "the file system is %s", fs.Lifecycle)
-		case fs.FileSystemTypeVersion == "2.10" || fs.LustreConfiguration.DeploymentType == "SCRATCH_1":
-			return nil, refusal("UnsupportedOperation", "no associations on 2.10 or SCRATCH_1")
-		case fs.LustreConfiguration.ImportPath != "" || fs.LustreConfiguration.AutomaticBackupRetentionDays > 0:
-			return nil, refusal("BadRequest", "the file system has an import path or backups")
-		case bucket(a.DataRepositoryPath) == "" || !strings.HasPrefix(a.FileSystemPath, "/"):
-			return nil, refusal("BadRequest", "bad path")
 		}
-		for _, other := range s.associations {
-			mine, theirs := strings.TrimSuffix(a.FileSystemPath, "/")+"/", strings.TrimSuffix(other.FileSystemPath, "/")+"/"
-			if other.FileSystemID == fs.ID && (strings.HasPrefix(mine, theirs) || strings.HasPrefix(theirs, mine)) {
-				return nil, refusal("BadRequest", "the path overlaps that of %s", other.ID)
-			}
+		failure = cmp.Or(
+			a.check(fs, s.associationsOf(fs.ID)),
+			s.authorizeTags("association", a.Tags),
+			s.authorizeLink(a.DataRepositoryPath),
+		)
+		if failure != nil {
+			return nil, failure
 		}
 		a.ID, a.Lifecycle = fmt.Sprintf("dra-%017x", len(s.associations)+1), "CREATING"
 		s.associations = append(s.associations, &a)
@@ -94,16 +94,22 @@ func (s *Server) describeAssociations(r associationQuery) (any, *Error) {
 	answer.Associations, answer.NextToken = page(matching, r.NextToken)
 	for _, a := range answer.Associations {
 		if a.described && a.Lifecycle != "FAILED" && !s.faults.Frozen {
-			a.Lifecycle, a.FailureDetails = cmp.Or(s.faults.AssociationEnds, "AVAILABLE"), nil
-			if a.Lifecycle != "AVAILABLE" {
-				a.FailureDetails = &failure{FailureMessage}
-			} else if a.BatchImportMetaDataOnCreate {
-				a.Import = cmp.Or(a.Import, "PENDING")
-			}
+			a.Lifecycle, a.FailureDetails = s.linkOutcome()
 		}
 		a.described = true
 	}
 	return answer, nil
+}
+
+// startImport counts one look for an association's task, and lets the task appear after [lateLooks].
+func (s *Server) startImport(a *Association) {
+	if a.Lifecycle != "AVAILABLE" || !a.BatchImportMetaDataOnCreate || s.faults.Frozen || s.faults.NoImportTask {
+		return
+	}
+	a.looksForTask++
+	if a.looksForTask > lateLooks {
+		a.Import = cmp.Or(a.Import, "PENDING")
+	}
 }
 
 func (s *Server) describeTasks(r associationQuery) (any, *Error) {
@@ -114,6 +120,11 @@ func (s *Server) describeTasks(r associationQuery) (any, *Error) {
 	var answer struct {
 		DataRepositoryTasks []map[string]string
 		NextToken           string `json:",omitempty"`
+	}
+	if r.NextToken == "" {
+		for _, a := range matching {
+			s.startImport(a)
+		}
 	}
 	matching, answer.NextToken = page(slices.DeleteFunc(matching, func(a *Association) bool { return a.Import == "" }), r.NextToken)
 	for _, a := range matching {

@@ -26,10 +26,11 @@ type FileSystem struct {
 	FailureDetails        *failure `json:",omitempty"`
 	AdministrativeActions []action `json:",omitempty"`
 
-	described bool
+	described           bool
+	looksWhileAvailable int
 }
 
-// Lustre is the Lustre part of a request, and of a [FileSystem].
+// Lustre is the Lustre part of a [FileSystem].
 type Lustre struct {
 	MountName                     string
 	DeploymentType                string
@@ -41,10 +42,16 @@ type Lustre struct {
 	DailyAutomaticBackupStartTime string `json:",omitempty"`
 	CopyTagsToBackups             bool
 	EfaEnabled                    bool
-	MetadataConfiguration         *Metadata `json:",omitempty"`
-	ImportPath                    string    `json:",omitempty"`
-	ExportPath                    string    `json:",omitempty"`
-	AutoImportPolicy              string    `json:",omitempty"`
+	MetadataConfiguration         *Metadata   `json:",omitempty"`
+	DataRepositoryConfiguration   *Repository `json:",omitempty"`
+}
+
+// lustreRequest has the fields that come back as a [Repository].
+type lustreRequest struct {
+	Lustre
+	ImportPath       string
+	ExportPath       string
+	AutoImportPolicy string
 }
 
 // Metadata is the metadata performance of a PERSISTENT_2 file system.
@@ -137,7 +144,7 @@ type createRequest struct {
 	SecurityGroupIDs      []string `json:"SecurityGroupIds"`
 	KMSKeyID              string   `json:"KmsKeyId"`
 	Tags                  []Tag
-	LustreConfiguration   Lustre
+	LustreConfiguration   lustreRequest
 }
 
 type fileSystemAnswer struct{ FileSystem *FileSystem }
@@ -145,15 +152,19 @@ type fileSystemAnswer struct{ FileSystem *FileSystem }
 func (s *Server) createFileSystem(r createRequest) (any, *Error) {
 	return once(s, r.ClientRequestToken, r, func() (any, *Error) {
 		r.setDefaults()
-		if failure := r.check(); failure != nil {
+		if failure := cmp.Or(r.check(), s.authorizeTags("file-system", r.Tags), s.authorizeServiceRole()); failure != nil {
 			return nil, failure
 		}
-		if failure := s.authorize("fsx:TagResource"); failure != nil && len(r.Tags) > 0 {
-			return nil, failure
+		lustre := r.LustreConfiguration.Lustre
+		if path := r.LustreConfiguration.ImportPath; path != "" {
+			if failure := s.authorizeLink(path); failure != nil {
+				return nil, failure
+			}
+			lustre.DataRepositoryConfiguration = newRepository(r.LustreConfiguration)
 		}
 		return fileSystemAnswer{s.add(&FileSystem{
 			Lifecycle: "CREATING", FileSystemTypeVersion: r.FileSystemTypeVersion, StorageCapacity: r.StorageCapacity, StorageType: r.StorageType,
-			SubnetIDs: r.SubnetIDs, SecurityGroupIDs: r.SecurityGroupIDs, KMSKeyID: r.KMSKeyID, Tags: r.Tags, LustreConfiguration: &r.LustreConfiguration,
+			SubnetIDs: r.SubnetIDs, SecurityGroupIDs: r.SecurityGroupIDs, KMSKeyID: r.KMSKeyID, Tags: r.Tags, LustreConfiguration: &lustre,
 		})}, nil
 	})
 }
@@ -178,7 +189,10 @@ func (s *Server) describeFileSystems(r describeRequest) (any, *Error) {
 		answer.FileSystems = append(answer.FileSystems, fs)
 	}
 	if len(r.IDs) == 0 && !s.faults.Unlisted {
-		answer.FileSystems, answer.NextToken = page(s.fileSystems, r.NextToken)
+		// DescribeFileSystems promises no order, so it is not the one that a client would assume.
+		newestFirst := slices.Clone(s.fileSystems)
+		slices.Reverse(newestFirst)
+		answer.FileSystems, answer.NextToken = page(newestFirst, r.NextToken)
 	}
 	for _, fs := range answer.FileSystems {
 		fs.described = true
@@ -186,7 +200,8 @@ func (s *Server) describeFileSystems(r describeRequest) (any, *Error) {
 	return answer, nil
 }
 
-// page may be shorter than asked for while more follows. Here the first is empty, and the others hold two.
+// page may be shorter than asked for while more follows, says DescribeFileSystems.
+// Here the first is empty, and the others hold two.
 func page[T any](all []T, token string) (items []T, next string) {
 	start, err := strconv.Atoi(token)
 	if err != nil {
@@ -210,6 +225,7 @@ func (s *Server) advance(fs *FileSystem) (gone bool) {
 			fs.FailureDetails = &failure{FailureMessage}
 		}
 	}
+	s.advanceRepository(fs)
 	for i := range fs.AdministrativeActions {
 		switch a := &fs.AdministrativeActions[i]; {
 		case a.Status == "PENDING":
@@ -253,11 +269,14 @@ func (s *Server) deleteFileSystem(r changeRequest) (any, *Error) {
 	if failure != nil {
 		return nil, failure
 	}
-	for _, a := range s.associations {
-		if a.FileSystemID == fs.ID && (a.Import == "PENDING" || a.Import == "EXECUTING") {
-			a.Import = "SUCCEEDED" // by the next try
-			return nil, refusal("BadRequest", "a data repository task is pending or running")
+	associations := s.associationsOf(fs.ID)
+	if failure := checkDeletion(fs, associations); failure != nil {
+		for _, a := range associations {
+			if a.isImporting() {
+				a.Import = "SUCCEEDED" // by the next try
+			}
 		}
+		return nil, failure
 	}
 	fs.Lifecycle, fs.AdministrativeActions, fs.described = "DELETING", nil, false
 	return map[string]string{"FileSystemId": fs.ID, "Lifecycle": fs.Lifecycle}, nil

@@ -1,7 +1,15 @@
 // Package fsxserver stands in for the Amazon FSx API, for the real SDK to call over HTTP.
 //
-// It keeps to the rules, states and errors in the SDK's documentation, and shares no code with the
-// controller. It has no clock: whatever is changing moves on after it has been described once.
+// It shares no code with the controller, and takes no rule from it. Each rule names its source:
+//
+//   - Operation, or Type.Field: its documentation in the SDK, service/fsx v1.74.11.
+//   - model: the lengths, patterns and values in the API's model, which the Go SDK leaves out and botocore has.
+//   - guide: a section of the FSx for Lustre User Guide.
+//   - unconfirmed: AWS does not say, and the stand-in takes the reading that is harder on a client.
+//
+// A setting that none of these forbids is accepted.
+//
+// It has no clock: whatever is changing moves on after it has been described once. Links to S3 take longer.
 package fsxserver
 
 import (
@@ -26,6 +34,8 @@ const (
 type Server struct {
 	// DNSName and MountName, if set, are given to every file system: those of a real Lustre server.
 	DNSName, MountName string
+	// Policy, if set, is all that the caller may do.
+	Policy *Policy
 
 	mu           sync.Mutex
 	faults       Faults
@@ -38,7 +48,7 @@ type Server struct {
 
 // Faults are the ways in which the service misbehaves. Operations are named as in the API.
 type Faults struct {
-	// Denied is an IAM action that the caller lacks.
+	// Denied is an IAM action that the caller lacks, whatever its policy says.
 	Denied string
 	// Errors are answered, one for each call of an operation, before it works again.
 	Errors map[string][]Error
@@ -52,7 +62,9 @@ type Faults struct {
 	Unlisted bool
 	// ForgetTokens makes a repeated token count as new.
 	ForgetTokens bool
-	// These replace the good outcome with FAILED or MISCONFIGURED.
+	// NoImportTask keeps an association's import task from ever appearing.
+	NoImportTask bool
+	// These replace the good outcome with FAILED or MISCONFIGURED. AssociationEnds covers an import path too.
 	CreationEnds, AssociationEnds, ImportEnds, GrowthEnds string
 }
 
@@ -127,7 +139,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(reply)
 }
 
-func (s *Server) admit(r *http.Request, service, operation string) *Error {
+func (s *Server) admit(r *http.Request, service, operation string, body []byte) *Error {
 	if s.calls == nil {
 		s.calls = map[string]int{}
 	}
@@ -141,18 +153,11 @@ func (s *Server) admit(r *http.Request, service, operation string) *Error {
 		s.faults.Errors[operation] = queued[1:]
 		return &queued[0]
 	}
-	return s.authorize(service + ":" + operation)
-}
-
-func (s *Server) authorize(action string) *Error {
-	if action != s.faults.Denied {
-		return nil
-	}
-	return refusal("AccessDeniedException", "User: arn:aws:sts::111122223333:assumed-role/lustre-agent/pod is not authorized to perform: %s", action)
+	return s.authorize(s.accessFor(service+":"+operation, body))
 }
 
 func (s *Server) call(r *http.Request, operation string, body []byte) (any, *Error) {
-	if failure := s.admit(r, "fsx", operation); failure != nil {
+	if failure := s.admit(r, "fsx", operation, body); failure != nil {
 		return nil, failure
 	}
 	switch operation {
@@ -190,10 +195,10 @@ type tokenUse struct {
 	answer  any
 }
 
-// once runs do unless the token has been used.
+// once runs do unless the token has been used, as CreateFileSystem describes. How long a token lasts is unconfirmed.
 func once[Request any](s *Server, token string, request Request, do func() (any, *Error)) (any, *Error) {
-	if len(token) < 1 || len(token) > 63 {
-		return nil, refusal("BadRequest", "ClientRequestToken has 1 to 63 characters")
+	if failure := firstBroken([]rule{tokenFormat.required("ClientRequestToken", token)}); failure != nil {
+		return nil, failure
 	}
 	text, _ := json.Marshal(request)
 	if use, used := s.tokens[token]; used && !s.faults.ForgetTokens {
@@ -216,8 +221,8 @@ func (s *Server) describeSubnets(w http.ResponseWriter, r *http.Request, body st
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	query, _ := url.ParseQuery(body)
-	failure := s.admit(r, "ec2", query.Get("Action"))
-	if failure == nil && (query.Get("Action") != "DescribeSubnets" || !subnetID.MatchString(query.Get("SubnetId.1"))) {
+	failure := s.admit(r, "ec2", query.Get("Action"), nil)
+	if failure == nil && (query.Get("Action") != "DescribeSubnets" || subnetFormat.rejects(query.Get("SubnetId.1"))) {
 		failure = refusal("InvalidParameterValue", "only DescribeSubnets of one subnet is served")
 	}
 	if failure != nil {

@@ -32,6 +32,7 @@ func (w *world) awaitCondition(resource *v1.LustreFileSystem, status metav1.Cond
 
 func TestAttachByID(t *testing.T) {
 	w := newWorld(t)
+	w.api.Policy.Statement = w.api.Policy.Statement[:1] // enough to attach, say the docs
 	w.misbehave(fsxserver.Faults{Frozen: true})
 	id := w.api.Add(fsxserver.FileSystem{Lifecycle: "CREATING", FileSystemTypeVersion: "2.12", StorageCapacity: 2400, SubnetIDs: []string{testSubnet}})
 	resource := w.attach("data", v1.FSxSource{FileSystemID: id})

@@ -51,8 +51,9 @@ func (w *world) writesToGetOn() int64 {
 }
 
 func TestTheClaimGoesWhileTheControllerIsDead(t *testing.T) {
-	// The changes are: order, file system, its ID, association, resource, then volume and status in either order.
-	for writes := int64(1); writes <= 7; writes++ {
+	// The changes are: order, file system, its ID, association, the start of the wait for its import,
+	// resource, then volume and status in either order.
+	for writes := int64(1); writes <= 8; writes++ {
 		t.Run(fmt.Sprint("after change ", writes), func(t *testing.T) {
 			w := newWorld(t)
 			w.addClass(linkedClass)

@@ -100,7 +100,7 @@ func (p provisioner) awaitCreation(ctx context.Context, o *order, parsed paramet
 	}
 	switch found := assess(o.FileSystemID, p.cloud.region, fs); found.reason {
 	case reasonAvailable, reasonUpdating:
-		return note{}, nil
+		return p.awaitImportPath(ctx, o, fs)
 	case reasonCreating:
 		return creating, nil
 	case reasonFailed:
@@ -108,45 +108,4 @@ func (p provisioner) awaitCreation(ctx context.Context, o *order, parsed paramet
 	default:
 		return found.note, nil
 	}
-}
-
-// awaitAssociation returns no note once the link to S3 works.
-func (p provisioner) awaitAssociation(ctx context.Context, o *order, parsed parameters, tags []types.Tag) (note, error) {
-	link, err := p.cloud.associate(ctx, parsed.associationRequest(o.FileSystemID, tags))
-	if err != nil {
-		return note{}, err
-	}
-	what := fmt.Sprintf("the link %s from %s to %s", aws.ToString(link.AssociationId), o.FileSystemID, parsed.importPath)
-	cause := "FSx gives no cause"
-	if link.FailureDetails != nil {
-		cause = aws.ToString(link.FailureDetails.Message)
-	}
-	switch link.Lifecycle {
-	case types.DataRepositoryLifecycleAvailable:
-		return p.awaitImport(ctx, o, parsed.importPath)
-	case types.DataRepositoryLifecycleFailed:
-		return p.giveUp(ctx, o, what+" has failed for good: "+cause)
-	case types.DataRepositoryLifecycleMisconfigured:
-		return warning(reasonMisconfigured, "%s is MISCONFIGURED: %s", what, cause), nil
-	default:
-		return progress(reasonLinking, "FSx is creating %s", what), nil
-	}
-}
-
-// awaitImport keeps a job from starting on half of its files.
-func (p provisioner) awaitImport(ctx context.Context, o *order, path string) (note, error) {
-	task, err := p.cloud.firstImport(ctx, o.FileSystemID)
-	if task == nil {
-		return note{}, err
-	}
-	switch task.Lifecycle {
-	case types.DataRepositoryTaskLifecyclePending, types.DataRepositoryTaskLifecycleExecuting:
-		return progress(reasonLinking, "FSx is listing the objects of %s in %s", path, o.FileSystemID), nil
-	case types.DataRepositoryTaskLifecycleSucceeded:
-	default:
-		// One object with an unusable name fails the task, and the rest are still there.
-		post(ctx, p.client, o.Claim, warning(reasonImportIncomplete, "%s may lack objects of %s: the import %s is %s; see `aws fsx describe-data-repository-tasks`",
-			o.FileSystemID, path, aws.ToString(task.TaskId), task.Lifecycle))
-	}
-	return note{}, nil
 }

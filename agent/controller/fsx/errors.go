@@ -26,6 +26,9 @@ func (e *cloudError) Error() string { return e.message }
 // A denial may be about another action than the call's own, such as fsx:TagResource.
 var deniedAction = regexp.MustCompile(`not authorized to perform:? ([a-z0-9-]+:[A-Za-z]+)`)
 
+// FSx gives this as a BadRequest when the caller may not use the bucket of an import path or an association.
+const deniedBucket = "unable to validate access to the S3 bucket"
+
 func explain(action string, err error) *cloudError {
 	if credentials, ok := errors.AsType[*credentialsError](err); ok {
 		return &cloudError{reason: reasonNoCredentials, message: fmt.Sprintf(
@@ -39,6 +42,13 @@ func explain(action string, err error) *cloudError {
 	e := &cloudError{reason: reasonAWSRefused, refused: true, message: fmt.Sprintf("%s: %s", action, brief(err))}
 	if _, throttled := retry.DefaultThrottleErrorCodes[code]; throttled {
 		return &cloudError{reason: reasonThrottled, message: fmt.Sprintf("AWS is throttling %s; it will be tried again", action)}
+	}
+	if strings.Contains(api.ErrorMessage(), deniedBucket) {
+		e.reason = reasonAccessDenied
+		e.message = "the controller's IAM role may not use the bucket of s3ImportPath; " +
+			"allow it s3:Get*, s3:List* and s3:PutObject on the bucket's ARN and on that ARN with /*, " +
+			"and in the bucket's own policy too if it is in another account"
+		return e
 	}
 	if match := deniedAction.FindStringSubmatch(api.ErrorMessage()); match != nil {
 		action, code = match[1], "AccessDenied"

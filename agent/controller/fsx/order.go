@@ -43,6 +43,8 @@ type order struct {
 	Attempt      int       `json:"attempt"`
 	FileSystemID string    `json:"fileSystemId,omitempty"`
 	CreatedAt    time.Time `json:"createdAt,omitzero"`
+	// LinkedAt is when the association was first seen to work while it had no import task.
+	LinkedAt time.Time `json:"linkedAt,omitzero"`
 	// Refused means that FSx said no to the last request, so the next may differ from it.
 	Refused bool `json:"refused,omitempty"`
 	// Failure says why this attempt's file system is being discarded.

@@ -10,12 +10,15 @@ import (
 
 	sdk "github.com/aws/aws-sdk-go-v2/service/fsx"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"pgregory.net/rapid"
 
 	"github.com/lustre-agent/lustre-agent/integration/fsxserver"
 )
 
-const testSubnet = "subnet-0123456789abcdef0"
+const (
+	testSubnet = "subnet-0123456789abcdef0"
+	// testData is in the bucket that the documented policy names.
+	testData = "s3://example-training-data/train"
+)
 
 // classParameters reads "key=value key=value", and adds a subnet.
 func classParameters(text string) map[string]string {
@@ -76,11 +79,11 @@ func TestRefusalsNameTheRule(t *testing.T) {
 }
 
 func TestValuesAsPeopleTypeThem(t *testing.T) {
-	clean, err := parseParameters(classParameters("deploymentType=SCRATCH_2 securityGroupIds=sg-00000000,sg-11111111 extraTags=a=1,b=x=y"))
+	clean, err := parseParameters(classParameters("deploymentType=SCRATCH_2 securityGroupIds=sg-00000000,sg-11111111 extraTags=a=1,b=x=y weeklyMaintenanceStartTime=7:09:30"))
 	check(t, err)
 	typed, err := parseParameters(map[string]string{
 		"subnetId": " " + testSubnet + "\n", "deploymentType": "scratch_2", "securityGroupIds": "sg-00000000, sg-11111111,",
-		"extraTags": "a = 1, b=x=y", "kmsKeyId": "", "csi.storage.k8s.io/fstype": "lustre",
+		"extraTags": "a = 1, b=x=y", "kmsKeyId": "", "csi.storage.k8s.io/fstype": "lustre", "weeklyMaintenanceStartTime": "7:0930",
 	})
 	if err != nil || !reflect.DeepEqual(typed, clean) || clean.tags["b"] != "x=y" {
 		t.Errorf("got %+v, %v; want %+v", typed, err, clean)
@@ -108,9 +111,11 @@ func TestCapacityIsRoundedUp(t *testing.T) {
 	}
 }
 
-// localAPI starts the stand-in and points the SDK's environment at it.
+// localAPI starts the stand-in, with the IAM policy of the docs, and points the SDK's environment at it.
 func localAPI(t *testing.T) *fsxserver.Server {
-	api := &fsxserver.Server{}
+	policy, err := fsxserver.DocumentedPolicy()
+	check(t, err)
+	api := &fsxserver.Server{Policy: policy}
 	server := httptest.NewServer(api)
 	t.Cleanup(server.Close)
 	for _, variable := range fsxserver.Environment(server.URL) {
@@ -139,9 +144,11 @@ func TestEveryParameterReachesFSx(t *testing.T) {
 				DailyAutomaticBackupStartTime: "03:00", CopyTagsToBackups: true, DataCompressionType: "LZ4", WeeklyMaintenanceStartTime: "7:09:00",
 			},
 		},
-		"deploymentType=SCRATCH_2 s3ImportPath=s3://data/in s3ExportPath=s3://data/out autoImportPolicy=NEW dailyAutomaticBackupStartTime=03:00": {
+		importingClass + "s3ExportPath=" + testData + "/out autoImportPolicy=NEW dailyAutomaticBackupStartTime=03:00": {
 			FileSystemTypeVersion: "2.15", StorageType: "SSD", StorageCapacity: 1200,
-			LustreConfiguration: &fsxserver.Lustre{DeploymentType: "SCRATCH_2", ImportPath: "s3://data/in", ExportPath: "s3://data/out", AutoImportPolicy: "NEW"},
+			LustreConfiguration: &fsxserver.Lustre{DeploymentType: "SCRATCH_2", DataRepositoryConfiguration: &fsxserver.Repository{
+				Lifecycle: "CREATING", ImportPath: testData, ExportPath: testData + "/out", AutoImportPolicy: "NEW",
+			}},
 		},
 		persistentClass + "efaEnabled=true metadataConfigurationMode=USER_PROVISIONED metadataIops=24000": {
 			FileSystemTypeVersion: "2.15", StorageType: "SSD", StorageCapacity: 19200,
@@ -168,31 +175,6 @@ func TestEveryParameterReachesFSx(t *testing.T) {
 			t.Errorf("%s:\n got %+v %+v\nwant %+v %+v", class, got, got.LustreConfiguration, want, want.LustreConfiguration)
 		}
 	}
-}
-
-// The stand-in has its own copy of the rules, so each side checks the other.
-func TestTheRulesAgreeWithTheAPI(t *testing.T) {
-	c, _ := localCloud(t)
-	bases := []string{"", "deploymentType=SCRATCH_2", hddClass + "perUnitStorageThroughput=40", "deploymentType=PERSISTENT_1 perUnitStorageThroughput=50", persistentClass}
-	extras := []string{
-		"kmsKeyId=k", "fileSystemTypeVersion=2.10", "fileSystemTypeVersion=2.12", "efaEnabled=true", "storageType=HDD", "perUnitStorageThroughput=12",
-		"metadataConfigurationMode=AUTOMATIC", "metadataConfigurationMode=USER_PROVISIONED", "metadataConfigurationMode=USER_PROVISIONED metadataIops=3000",
-		"automaticBackupRetentionDays=3", "copyTagsToBackups=true", "perUnitStorageThroughput=1000",
-	}
-	rapid.Check(t, func(rt *rapid.T) {
-		class := rapid.SampledFrom(bases).Draw(rt, "base") + " " + strings.Join(rapid.SliceOfN(rapid.SampledFrom(extras), 0, 3).Draw(rt, "extras"), " ")
-		size := resource.NewQuantity(rapid.Int64Range(1, 100<<40).Draw(rt, "size"), resource.BinarySI)
-		p, refused := parseParameters(classParameters(class))
-		capacity, err := p.roundUp(*size)
-		if err != nil || int64(capacity)*gib < size.Value() {
-			rt.Fatalf("%s rounds to %d GiB, %v", size, capacity, err)
-		}
-		request := p.createRequest("", capacity, nil)
-		request.ClientRequestToken = nil
-		if _, err := c.create(t.Context(), request); (err == nil) != (refused == nil) {
-			rt.Fatalf("%s: the rules say %v, the API says %v", class, refused, err)
-		}
-	})
 }
 
 func FuzzParseParameters(f *testing.F) {

@@ -18,7 +18,9 @@ import (
 
 const (
 	scratchClass = "deploymentType=SCRATCH_2 "
-	linkedClass  = persistentClass + "s3ImportPath=s3://data/train s3ExportPath=s3://data/train/ autoImportPolicy=NEW_CHANGED autoExportPolicy=NEW "
+	// linkedClass needs an association, and importingClass has an import path.
+	linkedClass    = persistentClass + "s3ImportPath=" + testData + " s3ExportPath=" + testData + "/ autoImportPolicy=NEW_CHANGED autoExportPolicy=NEW "
+	importingClass = scratchClass + "s3ImportPath=" + testData + " "
 )
 
 func resourceOf(pv *corev1.PersistentVolume) *v1.LustreFileSystem {
@@ -30,7 +32,7 @@ func TestFromClaimToDeletion(t *testing.T) {
 	options := []string{"flock", `context="system_u:object_r:container_file_t:s0:c1,c2"`}
 	class := w.addClass(linkedClass+"colour=blue", func(c *storagev1.StorageClass) { c.MountOptions = options })
 	w.misbehave(fsxserver.Faults{Frozen: true})
-	w.start(0)
+	w.start(0, patient)
 	claim := w.addClaim()
 	w.awaitEvent("PersistentVolumeClaim Normal Creating", "PERSISTENT_2, 1200 GiB, Lustre 2.15")
 	w.awaitEvent("Warning IgnoredParameters", "colour")
@@ -38,7 +40,7 @@ func TestFromClaimToDeletion(t *testing.T) {
 	w.misbehave(fsxserver.Faults{})
 
 	pv := w.awaitBound(claim)
-	w.awaitEvent("Normal LinkingS3", "s3://data/train")
+	w.awaitEvent("Normal LinkingS3", testData)
 	w.awaitEvent("Normal ProvisioningSucceeded", "1200Gi")
 	id := w.api.FileSystems()[0].ID
 	link := w.api.Associations()[0]
@@ -132,16 +134,23 @@ func TestARefusalIsShownAndAMendedClassIsUsed(t *testing.T) {
 }
 
 func TestAFailedFileSystemIsReplaced(t *testing.T) {
-	for name, faults := range map[string]fsxserver.Faults{"creation": {CreationEnds: "FAILED"}, "association": {AssociationEnds: "FAILED"}} {
-		t.Run(name, func(t *testing.T) {
+	for _, tt := range []struct {
+		name, class string
+		faults      fsxserver.Faults
+	}{
+		{"creation", linkedClass, fsxserver.Faults{CreationEnds: "FAILED"}},
+		{"association", linkedClass, fsxserver.Faults{AssociationEnds: "FAILED"}},
+		{"import path", importingClass, fsxserver.Faults{AssociationEnds: "FAILED"}},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
 			w := newWorld(t)
-			faults.After = func(operation string) {
+			tt.faults.After = func(operation string) {
 				if operation == "DeleteFileSystem" {
 					w.misbehave(fsxserver.Faults{})
 				}
 			}
-			w.misbehave(faults)
-			w.addClass(linkedClass)
+			w.misbehave(tt.faults)
+			w.addClass(tt.class)
 			w.start(0)
 			claim := w.addClaim()
 			w.awaitEvent("Warning Failed", "attempt 1 of 3", fsxserver.FailureMessage)
@@ -172,12 +181,10 @@ func TestAMisconfiguredLinkIsWaitedFor(t *testing.T) {
 	w := newWorld(t)
 	w.misbehave(fsxserver.Faults{AssociationEnds: "MISCONFIGURED"})
 	w.addClass(linkedClass)
-	w.start(0)
+	w.start(0, patient)
 	claim := w.addClaim()
-	w.awaitEvent("Warning Misconfigured", "s3://data/train", fsxserver.FailureMessage)
-	if w.count(&corev1.PersistentVolumeList{}) != 0 {
-		t.Error("there is a volume, though its data cannot be read")
-	}
+	w.awaitEvent("Warning Misconfigured", testData, fsxserver.FailureMessage)
+	w.wantNoVolume()
 	w.misbehave(fsxserver.Faults{ImportEnds: "FAILED"})
 	w.awaitBound(claim)
 	w.awaitEvent("Warning ImportIncomplete", "is FAILED")
