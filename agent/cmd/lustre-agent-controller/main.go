@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
 	"github.com/lustre-agent/lustre-agent/agent/controller"
+	"github.com/lustre-agent/lustre-agent/internal/incluster"
 )
 
 const (
@@ -115,6 +116,7 @@ func run(ctx context.Context, s settings) error {
 	if err != nil {
 		return fmt.Errorf("read the kubeconfig: %w", err)
 	}
+	incluster.BypassProxy(restConfig)
 	restConfig.QPS, restConfig.Burst = 50, 100
 
 	enabled := s.enabled()

@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/lustre-agent/lustre-agent/agent/kube"
+	"github.com/lustre-agent/lustre-agent/internal/incluster"
 )
 
 // sharedLink is the one connection to the cluster, made by whichever part of "run" asks first.
@@ -52,6 +53,7 @@ func clusterLink(running *runningAgent) (*kube.Link, error) {
 		klog.SetSlogLogger(running.Log)
 		var config *rest.Config
 		if config, s.err = agentCredentials(s.kubeconfig); s.err == nil {
+			incluster.BypassProxy(config)
 			config.UserAgent = "lustre-agent/" + agentVersion()
 			s.link, s.err = kube.New(config, kube.Options{NodeName: running.NodeName, Namespace: os.Getenv("POD_NAMESPACE"), Log: running.Log})
 		}
