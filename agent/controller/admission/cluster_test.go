@@ -151,6 +151,7 @@ func (f *fixture) testRefusals(t *testing.T) {
 		{"physics", inContainer("{runAsUser: 0}"), "must run as UID 5001, GID 500, groups [600 601] and no one else, but container b has runAsUser 0"},
 		{"physics", inContainer("{runAsGroup: 0}"), "container b has runAsGroup 0"},
 		{"physics", inContainer("{privileged: true}"), "container b is privileged"},
+		{"physics", "spec: {containers: [{name: docker-build, securityContext: {privileged: true}}]}", "an OpenShift build or 'oc debug node', in a namespace whose UID is not enforced"},
 		{"physics", inContainer("{allowPrivilegeEscalation: true}"), "container b allows privilege escalation"},
 		{"physics", inContainer("{capabilities: {add: [IPC_LOCK, SETUID]}}"), "but container b adds the capability SETUID;"},
 		{"physics", inContainer("{capabilities: {add: [CAP_SYS_ADMIN]}}"), "adds the capability CAP_SYS_ADMIN"},

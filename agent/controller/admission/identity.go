@@ -188,7 +188,7 @@ func (id identity) containerViolations(c container, pod *corev1.PodSecurityConte
 }
 
 // refusal words the violations for the pod's owner.
-func (id identity) refusal(namespace, route string, violations []string) error {
+func (id identity) refusal(pod *corev1.Pod, namespace, route string, violations []string) error {
 	const shown = 8
 	if more := len(violations) - shown; more > 0 {
 		violations = append(violations[:shown:shown], fmt.Sprintf("%d more", more))
@@ -197,6 +197,10 @@ func (id identity) refusal(namespace, route string, violations []string) error {
 	if len(id.Groups) > 0 {
 		groups = fmt.Sprintf(", groups %v", id.Groups)
 	}
-	return fmt.Errorf("the pod can reach Lustre (%s), so in namespace %s it must run as UID %d, GID %d%s and no one else, but %s; remove those settings, and the right ones are filled in",
-		route, namespace, *id.UID, *id.GID, groups, strings.Join(violations, ", "))
+	advice := "remove those settings, and the right ones are filled in"
+	if pod.Spec.HostPID || slices.ContainsFunc(containersOf(pod), isPrivileged) {
+		advice += "; run a pod that needs them, such as an OpenShift build or 'oc debug node', in a namespace whose UID is not enforced"
+	}
+	return fmt.Errorf("the pod can reach Lustre (%s), so in namespace %s it must run as UID %d, GID %d%s and no one else, but %s; %s",
+		route, namespace, *id.UID, *id.GID, groups, strings.Join(violations, ", "), advice)
 }

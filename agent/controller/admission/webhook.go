@@ -157,6 +157,6 @@ func (w *webhook) validatePod(ctx context.Context, r review) (admission.Response
 	case r.badIdentity != nil:
 		return admission.Denied(r.badIdentity.Error()), nil
 	default:
-		return admission.Denied(r.identity.refusal(r.Namespace, route, violations).Error()), nil
+		return admission.Denied(r.identity.refusal(pod, r.Namespace, route, violations).Error()), nil
 	}
 }
