@@ -83,7 +83,15 @@ func shrinkNode(node *corev1.Node) {
 func shrinkAgentPod(pod *corev1.Pod) {
 	pod.Annotations, pod.OwnerReferences = nil, nil
 	pod.Spec = corev1.PodSpec{NodeName: pod.Spec.NodeName}
+	var containers []corev1.ContainerStatus
+	for _, container := range pod.Status.ContainerStatuses {
+		// In a ready pod all of them run, so only the others are worth their memory.
+		if !container.Ready {
+			containers = append(containers, corev1.ContainerStatus{State: corev1.ContainerState{Running: container.State.Running}})
+		}
+	}
 	pod.Status = corev1.PodStatus{Phase: pod.Status.Phase, Conditions: slices.Clone(slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type != corev1.PodReady
 	}))}
+	pod.Status.ContainerStatuses = containers
 }

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/internal/startuptaint"
 )
 
 // selectedKeys returns those of the agent's labels that a pod's own selector or required affinity asks for.
@@ -59,12 +60,17 @@ func suits(pod *corev1.Pod, node *corev1.Node) bool {
 	return matches && err == nil
 }
 
-// isHeldByTaint says whether the start-up taint keeps the pod off the node.
-func isHeldByTaint(pod *corev1.Pod, node *corev1.Node) bool {
-	tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == v1.TaintNotReady })
-	return tainted && !slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return (t.Key == v1.TaintNotReady || t.Key == "") && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
-	})
+// holdingTaint returns the key of a start-up taint that keeps the pod off the node, or "".
+func holdingTaint(pod *corev1.Pod, node *corev1.Node) string {
+	for _, taint := range node.Spec.Taints {
+		tolerates := func(t corev1.Toleration) bool {
+			return (t.Key == taint.Key || t.Key == "") && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+		}
+		if startuptaint.Is(taint) && !slices.ContainsFunc(pod.Spec.Tolerations, tolerates) {
+			return taint.Key
+		}
+	}
+	return ""
 }
 
 // fileSystemAt returns the name of the file system that holds a path of the host, or "".

@@ -67,6 +67,8 @@ type Node struct {
 	Pending     *snapshot.PendingUpgrade `json:"pendingUpgrade,omitempty"`
 	NextKernels []snapshot.NextKernel    `json:"nextKernels,omitempty"`
 	Problems    []string                 `json:"problems,omitempty"`
+	// TakenPort is the agent's HTTP port, while something else on the node has it.
+	TakenPort int `json:"takenPort,omitempty"`
 
 	object *corev1.Node
 	report report.Node
@@ -94,7 +96,7 @@ func NodeOf(object *corev1.Node) Node {
 		Name: object.Name, Kernel: object.Status.NodeInfo.KernelVersion, ClientVersion: object.Labels[v1.LabelClientVersion],
 		AgentVersion: r.Agent, Simulated: r.Simulated, ObserveOnly: r.ObserveOnly,
 		FileSystems: make(map[string]State, len(r.FileSystems)),
-		Pending:     r.Pending, NextKernels: r.NextKernels, Problems: r.Problems,
+		Pending:     r.Pending, NextKernels: r.NextKernels, Problems: r.Problems, TakenPort: r.TakenPort,
 		object: object, report: r,
 	}
 	mounts := report.Condition(object, v1.ConditionMountsReady)

@@ -29,6 +29,8 @@ type FileSystem struct {
 	Source string `json:"source"`
 	// Status is what the resource's Ready condition says, or soon will.
 	Status State `json:"status"`
+	// Warnings are about settings that will cause trouble. They do not count against readiness.
+	Warnings []State `json:"warnings,omitempty"`
 }
 
 // InService says whether the file system is meant to work now.
@@ -58,6 +60,9 @@ func OverviewOf(fileSystems []*v1.LustreFileSystem, objects []*corev1.Node) Over
 		entry := FileSystem{Tally: tally, Status: Readiness(fs, tally, o.Nodes)}
 		if source, err := fs.MountSource(); err == nil {
 			entry.Source = source.String()
+		}
+		if warning := autoscalingWarning(fs, o.Nodes); warning != nil {
+			entry.Warnings = append(entry.Warnings, *warning)
 		}
 		served = served && (!entry.InService() || entry.Status.Ready || entry.Status.Reason == NoNodes)
 		o.FileSystems = append(o.FileSystems, entry)

@@ -50,6 +50,15 @@ func StatusOf(fs *v1.LustreFileSystem, nodes []Node, now metav1.Time) v1.FileSys
 		ready.Status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
+
+	if warning := autoscalingWarning(fs, nodes); warning != nil {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: conditionAutoscalable, Status: metav1.ConditionFalse, Reason: string(warning.Reason),
+			Message: warning.Message + report.NextStep + warning.Next, ObservedGeneration: fs.Generation, LastTransitionTime: now,
+		})
+	} else {
+		meta.RemoveStatusCondition(&status.Conditions, conditionAutoscalable)
+	}
 	return status
 }
 

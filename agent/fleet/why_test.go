@@ -15,6 +15,8 @@ func TestExplain(t *testing.T) {
 	up, down, bare := nodeWith("up", snapshot.Mounted), nodeWith("down", snapshot.Recovering), &corev1.Node{}
 	tainted := down.DeepCopy()
 	tainted.Spec.Taints = []corev1.Taint{{Key: v1.TaintNotReady, Effect: corev1.TaintEffectNoSchedule}}
+	autoscaled := up.DeepCopy()
+	autoscaled.Spec.Taints = []corev1.Taint{{Key: "startup-taint.cluster-autoscaler.kubernetes.io/lustre-agent", Effect: corev1.TaintEffectNoSchedule}}
 	selects := func(key, value string) corev1.PodSpec {
 		return corev1.PodSpec{NodeSelector: map[string]string{key: value}}
 	}
@@ -30,6 +32,8 @@ func TestExplain(t *testing.T) {
 		{"no tie to Lustre", corev1.PodSpec{}, []*corev1.Node{down}, "true"},
 		{"the start-up taint", corev1.PodSpec{}, []*corev1.Node{tainted}, "false node/:Recovering"},
 		{"a toleration", corev1.PodSpec{Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}, []*corev1.Node{tainted}, "true"},
+		{"a toleration of the other start-up taint", corev1.PodSpec{Tolerations: []corev1.Toleration{{Key: v1.TaintNotReady, Operator: corev1.TolerationOpExists}}},
+			[]*corev1.Node{autoscaled}, "false node/:Tainted"},
 		{"the ready label", selects(v1.LabelReady, "true"), []*corev1.Node{bare, bare, down}, "false node/:Recovering node/:NoAgent"},
 		{"a file system's label", selects(v1.FileSystemLabel("scratch"), "ready"), []*corev1.Node{down}, "false fileSystem/scratch:Recovering"},
 		{"one node is enough", selects(v1.FileSystemLabel("scratch"), "ready"), []*corev1.Node{down, up}, "true node/:Schedulable"},

@@ -54,7 +54,8 @@ func countNodes(links []Link) (count int) {
 }
 
 func (q *inquiry) obstacleOn(object *corev1.Node) (link Link, blocked bool) {
-	tainted, refused := isHeldByTaint(q.Pod, object), !suits(q.Pod, object)
+	taint := holdingTaint(q.Pod, object)
+	tainted, refused := taint != "", !suits(q.Pod, object)
 	if !HasAgent(object) {
 		return Link{Kind: NodeLink, State: noAgent}, tainted || refused || slices.ContainsFunc(q.needs, func(n need) bool { return n.steers })
 	}
@@ -69,7 +70,7 @@ func (q *inquiry) obstacleOn(object *corev1.Node) (link Link, blocked bool) {
 	case (tainted || refused) && !node.Ready:
 		return Link{Kind: NodeLink, State: node.State}, true
 	case tainted:
-		return Link{Kind: NodeLink, State: State{Reason: Tainted, Message: "the node is ready but still has the taint " + v1.TaintNotReady,
+		return Link{Kind: NodeLink, State: State{Reason: Tainted, Message: "the node is ready but still has the taint " + taint,
 			Next: "read the agent's log; under --observe-only it leaves the taint"}}, true
 	default:
 		return Link{Kind: NodeLink, State: State{Reason: NotSelected, Message: "the node lacks a label that the pod selects: " + strings.Join(q.keys, ", "),

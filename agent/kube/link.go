@@ -12,6 +12,7 @@ import (
 	"maps"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -60,6 +61,8 @@ type Link struct {
 	clientConfigs mirror[*v1.LustreClientConfig]
 
 	wakeSource, wakeReporter, wakeAnnouncer, wakeListener signal
+
+	takenPort atomic.Int32
 
 	mu       sync.Mutex
 	listener func(map[string]string)
@@ -149,6 +152,13 @@ func (l *Link) deliverConfig(ctx context.Context, agent Agent) {
 }
 
 func (l *Link) trouble() string { return cmp.Or(l.fileSystems.trouble(), l.clientConfigs.trouble()) }
+
+// SetTakenPort reports that something else on the node has the agent's HTTP port. Zero withdraws that.
+func (l *Link) SetTakenPort(port int) {
+	if l.takenPort.Swap(int32(port)) != int32(port) {
+		raise(l.wakeReporter)
+	}
+}
 
 // OnAnnotations sets the one function that is given the Node's annotations, now and whenever they change.
 func (l *Link) OnAnnotations(listener func(map[string]string)) {

@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/internal/startuptaint"
 )
 
 // patchFor returns the one patch that makes a Node show what is wanted.
@@ -35,13 +35,13 @@ type operation struct {
 	Value string `json:"value,omitempty"`
 }
 
-// untaintPatch returns the JSON patch that removes the start-up taint, or nil if the Node has none.
+// untaintPatch returns the JSON patch that removes one start-up taint, or nil if the Node has none.
 // The list of taints has no merge key, so the patch goes by position and fails if another taint has moved there.
 func untaintPatch(node *corev1.Node) []operation {
-	index := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == v1.TaintNotReady })
+	index := slices.IndexFunc(node.Spec.Taints, startuptaint.Is)
 	if index < 0 {
 		return nil
 	}
 	path := fmt.Sprintf("/spec/taints/%d", index)
-	return []operation{{Op: "test", Path: path + "/key", Value: v1.TaintNotReady}, {Op: "remove", Path: path}}
+	return []operation{{Op: "test", Path: path + "/key", Value: node.Spec.Taints[index].Key}, {Op: "remove", Path: path}}
 }

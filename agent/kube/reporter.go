@@ -25,6 +25,7 @@ func (r *reporter) step(ctx context.Context, state *snapshot.Node) time.Time {
 		return time.Time{}
 	}
 	wanted := wantedOn(node, state, r.link.options.Namespace, r.link.trouble())
+	wanted.report.TakenPort = int(r.link.takenPort.Load())
 	u := urgencyOf(shownOn(node), wanted)
 	untaint := untaintPatch(node)
 	if !state.Ready || state.ObserveOnly || u > detail {

@@ -3,7 +3,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     controller-gen.kubebuilder.io/version: v0.20.1
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: lustrefilesystems.lustre-agent.io
 spec:
   group: lustre-agent.io
@@ -370,7 +372,8 @@ spec:
             description: Status is written by the controller.
             properties:
               conditions:
-                description: Conditions has Ready, for kubectl wait.
+                description: Conditions has Ready, for kubectl wait. Autoscalable
+                  is there, and False, while scheduling Label meets a node of Karpenter's.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.

@@ -25,7 +25,8 @@ metadata:
   labels: {app.kubernetes.io/name: lustre-agent, app.kubernetes.io/component: node}
 spec:
   nodeName: simulated
-  containers: [{name: agent, image: agent, ports: [{name: http, containerPort: 9988}]}]
+  containers: [{name: agent, image: agent}]
+  initContainers: [{name: ports, image: agent, ports: [{name: http, containerPort: 9988}]}]
 ---
 apiVersion: lustre-agent.io/v1
 kind: LustreFileSystem

@@ -9,6 +9,8 @@ import (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster,shortName=lfs,categories=lustre
+// +kubebuilder:metadata:annotations="argocd.argoproj.io/sync-options=Prune=false,Delete=false"
+// +kubebuilder:metadata:annotations="kustomize.toolkit.fluxcd.io/prune=disabled"
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Mount Root",type=string,JSONPath=`.spec.mountRoot`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -199,7 +201,7 @@ type FileSystemStatus struct {
 	// Reasons are the commonest causes on the other nodes.
 	// +listType=atomic
 	Reasons []ReasonCount `json:"reasons,omitempty"`
-	// Conditions has Ready, for kubectl wait.
+	// Conditions has Ready, for kubectl wait. Autoscalable is there, and False, while scheduling Label meets a node of Karpenter's.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

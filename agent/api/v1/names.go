@@ -17,6 +17,8 @@ const (
 
 	// TaintNotReady is the start-up taint. The agent removes it and never adds it.
 	TaintNotReady = Group + "/not-ready"
+	// TaintAutoscalerStartup is another key for that taint. Cluster Autoscaler knows by its prefix that it will go.
+	TaintAutoscalerStartup = "startup-taint.cluster-autoscaler.kubernetes.io/lustre-agent"
 
 	// FinalizerVolumes keeps a deleted file system, and so its mounts, while a pod anywhere uses one of its claims.
 	FinalizerVolumes = Group + "/volumes"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/spf13/pflag"
 
@@ -37,6 +38,12 @@ func serveHTTP(flags *pflag.FlagSet) func(context.Context, *runningAgent) error 
 		handler := metrics.NewHandler(metrics.Sources{
 			Snapshot: running.Agent.Snapshot, Alive: running.Agent.Alive, Doctor: running.Doctor, PerTarget: *perTarget,
 		})
+		var group sync.WaitGroup
+		defer group.Wait()
+		if check := newPortCheck(options); running.FromCluster && check.port != 0 {
+			handler = check.mark(handler)
+			group.Go(func() { reportTakenPort(ctx, running, check) })
+		}
 		server.Run(ctx, handler, func(url string) {
 			running.Log.Info("serving HTTP", "url", url)
 			if strings.HasSuffix(options.Address, ":0") {
@@ -45,4 +52,19 @@ func serveHTTP(flags *pflag.FlagSet) func(context.Context, *runningAgent) error 
 		})
 		return nil
 	}
+}
+
+// reportTakenPort tells the cluster of a clash, which the agent cannot tell anyone over HTTP.
+func reportTakenPort(ctx context.Context, running *runningAgent, check *portCheck) {
+	link, err := clusterLink(running)
+	if err != nil {
+		return // serveCluster ends the agent with this error.
+	}
+	check.watch(ctx, func(takenPort int) {
+		if !running.Agent.Alive() {
+			// The controller excuses an unready pod whose port is taken, and must not excuse one that hangs.
+			takenPort = 0
+		}
+		link.SetTakenPort(takenPort)
+	})
 }

@@ -74,6 +74,13 @@ func (r *silenceReconciler) Reconcile(ctx context.Context, request reconcile.Req
 		delete(r.absences, node.Name)
 		return reconcile.Result{}, nil
 	}
+	// The kubelet's probes cannot reach an agent whose port is taken. That it runs has to be enough.
+	nodeIsUp := report.Condition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+	if said.TakenPort != 0 && nodeIsUp && slices.ContainsFunc(pods.Items, runsUnready) {
+		delete(r.absences, node.Name)
+		// No event comes when the node goes down, since the pod is unready already.
+		return reconcile.Result{RequeueAfter: r.options.AgentGrace}, nil
+	}
 	gone, known := r.absences[node.Name]
 	if !known {
 		gone = absence{deadline: time.Now().Add(r.options.AgentGrace), grace: r.options.AgentGrace}
@@ -93,6 +100,12 @@ func (r *silenceReconciler) Reconcile(ctx context.Context, request reconcile.Req
 func isReady(pod corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+func runsUnready(pod corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool {
+		return !c.Ready && c.State.Running != nil
 	})
 }
 

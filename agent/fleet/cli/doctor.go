@@ -51,6 +51,9 @@ func newDoctorCommand(s *settings) *cobra.Command {
 // routeToAgent returns the object whose proxy leads to a node's agent, and what to do if that fails.
 func (c *cluster) routeToAgent(ctx context.Context, node *corev1.Node, hostPort uint16) (request *rest.Request, instead string, err error) {
 	said, err := report.Read(node)
+	if said.TakenPort != 0 {
+		return nil, "", fmt.Errorf("port %d is taken on %s: %s", said.TakenPort, node.Name, takenPortAdvice)
+	}
 	if err == nil && said.Namespace == "" {
 		return c.get("nodes").Name(fmt.Sprintf("http:%s:%d", node.Name, hostPort)),
 			"it runs outside a pod, so check --port and that the API server may reach it, or run 'lustre-agent doctor' on the node", nil
@@ -67,7 +70,7 @@ func (c *cluster) routeToAgent(ctx context.Context, node *corev1.Node, hostPort 
 		return nil, "", fmt.Errorf("the agent's pod on %s is %s; see 'kubectl describe pod -n %s %s'", node.Name, pod.Status.Phase, pod.Namespace, pod.Name)
 	}
 	exec := fmt.Sprintf("run 'kubectl exec -n %s %s -- /lustre-agent doctor'", pod.Namespace, pod.Name)
-	for _, container := range pod.Spec.Containers {
+	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
 		for _, port := range container.Ports {
 			switch port.Name {
 			case "http":

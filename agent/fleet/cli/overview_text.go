@@ -14,6 +14,9 @@ import (
 // maxRows is the number of nodes above which those that look alike share a row.
 const maxRows = 20
 
+const takenPortAdvice = "another program or pod has it, so the agent works but gives no metrics and its pod may stay unready; " +
+	"set the chart's agent.port, or --listen, to a free port"
+
 func drawOverview(out *screen, o fleet.Overview, each bool) {
 	if len(o.FileSystems) > 0 {
 		rows := [][]cell{cells("FILE SYSTEM", "NODES", "STATE", "SOURCE")}
@@ -30,6 +33,11 @@ func drawOverview(out *screen, o fleet.Overview, each bool) {
 	}
 	before := out.text.Len()
 	drawFailures(out, o)
+	for _, fs := range o.FileSystems {
+		for _, state := range fs.Warnings {
+			out.finding(warningMark, fmt.Sprintf("%s: %s", fs.Name, state.Reason), evidence(state)...)
+		}
+	}
 	drawWarnings(out, o.Nodes)
 	if out.text.Len() > before {
 		out.line("")
@@ -130,6 +138,9 @@ func drawWarnings(out *screen, nodes []fleet.Node) {
 		}
 		if len(node.Problems) > 0 {
 			warn("configuration problems", strings.Join(node.Problems, "; "))
+		}
+		if node.TakenPort != 0 {
+			warn(fmt.Sprintf("port %d is taken", node.TakenPort), takenPortAdvice)
 		}
 		if node.Simulated {
 			warn("Lustre is simulated", "")

@@ -35,6 +35,8 @@ type Node struct {
 	Namespace   string `json:"namespace,omitempty"`
 	Simulated   bool   `json:"simulated,omitempty"`
 	ObserveOnly bool   `json:"observeOnly,omitempty"`
+	// TakenPort is the agent's HTTP port, while something else on the node has it.
+	TakenPort int `json:"takenPort,omitempty"`
 
 	Pending     *snapshot.PendingUpgrade `json:"pending,omitempty"`
 	NextKernels []snapshot.NextKernel    `json:"nextKernels,omitempty"`
