@@ -3,6 +3,7 @@ package daemonset
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,9 +50,16 @@ func TestQueriesUseOnlyMetricsThatTheAgentServes(t *testing.T) {
 		for _, match := range regexp.MustCompile(`[^:](lustre_agent_\w+)`).FindAllStringSubmatch(read(t, "monitoring/"+file), -1) {
 			name := match[1]
 			served := slices.ContainsFunc(metrics.Families(), func(f metrics.Family) bool { return f.Name == name })
-			if !served && !strings.HasPrefix(name, "lustre_agent_process_") {
+			if !served && !strings.HasPrefix(name, "lustre_agent_process_") && !controllerServes(t, name) {
 				t.Errorf("%s uses %s, which the agent does not serve", file, name)
 			}
 		}
 	}
+}
+
+// controllerServes looks in the source, since a registry does not list a metric that has no series yet.
+func controllerServes(t *testing.T, metric string) bool {
+	files, err := filepath.Glob("../agent/controller/*/*.go")
+	must(t, err)
+	return slices.ContainsFunc(files, func(file string) bool { return strings.Contains(read(t, file), `Name: "`+metric+`"`) })
 }

@@ -13,6 +13,13 @@ import (
 	"github.com/lustre-agent/lustre-agent/integration/cluster"
 )
 
+const (
+	ourTaint        = "lustre-agent.io/not-ready"
+	autoscalerTaint = "startup-taint.cluster-autoscaler.kubernetes.io/lustre-agent"
+	// foreignStartupTaint is someone else's, under the same prefix.
+	foreignStartupTaint = autoscalerTaint + "-other"
+)
+
 const nodesAndAgent = `
 apiVersion: v1
 kind: Node
@@ -33,6 +40,14 @@ status:
 apiVersion: v1
 kind: Node
 metadata: {name: other}
+---
+apiVersion: v1
+kind: Node
+metadata: {name: autoscaled}
+spec:
+  taints:
+    - {key: ` + autoscalerTaint + `, effect: NoSchedule}
+    - {key: ` + foreignStartupTaint + `, effect: NoSchedule}
 ---
 apiVersion: v1
 kind: Pod
@@ -100,7 +115,6 @@ func testNodePolicy(t *testing.T, c *cluster.Cluster) {
 		}
 		return `{"spec":{"taints":[` + strings.Join(list, ",") + `]}}`
 	}
-	const ourTaint = "lustre-agent.io/not-ready"
 	ready := label("lustre-agent.io/ready", `"true"`)
 	cluster.Eventually(t, func() error {
 		if err := try(agent, "other", ready); err == nil || !strings.Contains(err.Error(), "own Node") {
@@ -121,6 +135,7 @@ func testNodePolicy(t *testing.T, c *cluster.Cluster) {
 		{"our annotation", agent, "mine", `{"metadata":{"annotations":{"lustre-agent.io/note":"a"}}}`, ""},
 		{"our condition", agent, "mine/status", condition("LNetReady"), ""},
 		{"removing our taint", agent, "mine", taints("gpu"), ""},
+		{"removing the autoscaler's form of it", controller, "autoscaled", taints(foreignStartupTaint), ""},
 		{"the controller on a bare node", controller, "other/status", condition("LustreMountsReady"), ""},
 
 		{"another node's status", agent, "other/status", condition("LNetReady"), "own Node"},
@@ -133,6 +148,8 @@ func testNodePolicy(t *testing.T, c *cluster.Cluster) {
 		{"removing a foreign taint", agent, "mine", taints(ourTaint), "taint"},
 		{"adding a foreign taint", agent, "mine", taints(ourTaint, "gpu", "new"), "taint"},
 		{"adding our taint", controller, "other", taints(ourTaint), "taint"},
+		{"adding the autoscaler's form of it", agent, "mine", taints(ourTaint, "gpu", autoscalerTaint), "taint"},
+		{"removing a foreign start-up taint", controller, "autoscaled", taints(autoscalerTaint), "taint"},
 		{"the kubelet's condition", agent, "mine/status", condition("Ready"), "only the conditions"},
 		{"a cordon", agent, "mine", `{"spec":{"unschedulable":true}}`, "nothing of a Node"},
 		{"capacity", agent, "mine/status", `{"status":{"capacity":{"cpu":"64"}}}`, "nothing of a Node"},

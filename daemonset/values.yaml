@@ -13,22 +13,23 @@ image:
   pullSecrets: []
 
 # LustreFileSystem specs by name, such as `scratch: {source: "10.0.0.1@tcp:/testfs", mountRoot: /mnt/lustre/scratch}`.
-# Helm never deletes one: use `kubectl delete`.
+# Helm, Argo CD and Flux never delete one: use `kubectl delete`.
 fileSystems: {}
 
-# LustreClientConfig specs by name. Helm never deletes one: use `kubectl delete`.
+# LustreClientConfig specs by name. Helm, Argo CD and Flux never delete one: use `kubectl delete`.
 clientConfigs: {}
 
 agent:
   # Report on the mounts that others made, and change nothing on the host.
   observeOnly: false
-  # The host port of /metrics, /healthz, /readyz, /status and /doctor.
+  # The host port of /metrics, /healthz, /readyz, /status and /doctor. `kubectl lustre` says where it is taken.
   port: 9988
   # The kubelet's root directory. Empty turns the CSI node plugin off.
   kubeletDir: /var/lib/kubelet
-  # A kubernetes.io/dockerconfigjson Secret in the release's namespace, for images of modules.
+  # A kubernetes.io/dockerconfigjson or kubernetes.io/dockercfg Secret in the release's namespace, for images of modules.
   modulePullSecret: ""
   # Which nodes run the agent. Never select on a label that the agent sets.
+  # On OpenShift, unless this or the affinity chooses nodes: the workers, and any node whose agent has reported.
   nodeSelector: {}
   # Fargate nodes are left out by default, since they run no DaemonSets.
   affinity:
@@ -49,13 +50,17 @@ agent:
   podAnnotations: {}
   podLabels: {}
   extraArgs: []
-  # Environment variables, such as HTTPS_PROXY for module images.
+  # Environment variables, such as HTTPS_PROXY for module images. Calls to the API server bypass that proxy.
   env: []
 
 controller:
   # Without it nodes still mount and report, but there are no claims, admission, FSx or fleet status.
   enabled: true
   replicas: 2
+  # For a cluster whose API server cannot reach pods' addresses, such as EKS with an overlay network. Each replica then needs its own node.
+  hostNetwork: false
+  # With hostNetwork, these must be free on the nodes.
+  ports: {health: 9989, metrics: 9990, webhook: 9443}
   nodeSelector: {}
   # Empty spreads the replicas over nodes.
   affinity: {}
@@ -70,6 +75,7 @@ controller:
   podAnnotations: {}
   podLabels: {}
   extraArgs: []
+  # Environment variables, such as HTTPS_PROXY for AWS. Calls to the API server bypass that proxy.
   env: []
 
 fsx:
@@ -112,7 +118,7 @@ metrics:
   tokenSecretName: ""
 
 monitoring:
-  # The PodMonitor and the PrometheusRule: true, false, or auto for where their CRDs are installed.
+  # The PodMonitors and the PrometheusRule: true, false, or auto for where their CRDs are installed.
   enabled: auto
   # Labels that your Prometheus selects these objects by.
   labels: {}

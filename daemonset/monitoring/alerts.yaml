@@ -1,4 +1,5 @@
 # Needs the scrape labels job="lustre-agent" and node. The chart's PodMonitor sets both.
+# The controller must be scraped under another job.
 # One fault raises one alert: each rule leaves out what a rule above it explains.
 # No alert has a reason that can change as a label, since a change would restart its timer.
 groups:
@@ -150,3 +151,13 @@ groups:
           summary: A resource or a tunable is not in force on {{ $value }} of the nodes.
           description: They keep their last good configuration.
           runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreconfignotapplied
+
+      # The controller's leader serves this metric. The range bridges a change of leader.
+      - alert: LustreFSxOrphan
+        expr: max by (file_system_id) (max_over_time(lustre_agent_fsx_orphan[5m])) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Nothing refers to the FSx file system {{ $labels.file_system_id }}, which this cluster created.
+          description: It costs money until you delete it in AWS, or attach it by its ID.
+          runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefsxorphan

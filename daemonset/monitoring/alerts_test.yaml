@@ -231,3 +231,16 @@ tests:
         expr: sum without (alertstate) (ALERTS{alertstate="firing"})
         exp_samples:
           - {labels: '{alertname="LustreConfigNotApplied", severity="warning"}', value: 1}
+
+  - name: an orphan is one alert across a change of leader, and a controller that is down is not an agent that is
+    interval: 1m
+    input_series:
+      - {series: 'up{job="lustre-agent-controller", pod="a"}', values: 1x20 0x20}
+      - {series: 'lustre_agent_fsx_orphan{job="lustre-agent-controller", pod="a", file_system_id="fs-1"}', values: 1x20 stale}
+      - {series: 'lustre_agent_fsx_orphan{job="lustre-agent-controller", pod="b", file_system_id="fs-1"}', values: _x23 1x17}
+      - {series: 'lustre_agent_fsx_orphan{job="lustre-agent-controller", pod="a", file_system_id="fs-2"}', values: 1x10 stale}
+    promql_expr_test:
+      - eval_time: 35m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreFSxOrphan", file_system_id="fs-1", severity="warning"}', value: 1}

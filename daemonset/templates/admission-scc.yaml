@@ -11,7 +11,9 @@ allowHostPorts: false
 allowPrivilegeEscalation: false
 allowPrivilegedContainer: false
 allowedCapabilities: [NET_BIND_SERVICE]
+defaultAddCapabilities: []
 requiredDropCapabilities: [ALL]
+priority: 0
 readOnlyRootFilesystem: false
 runAsUser: {type: MustRunAsNonRoot}
 fsGroup: {type: RunAsAny}

@@ -64,7 +64,9 @@ spec:
   selector:
     {{- include "lustre-agent.controllerSelectorLabels" . | nindent 4 }}
   ports:
-    - {name: https, port: 443, targetPort: webhook}
+    {{- /* On the host's network only an init container has the name, and a Service does not look there. */}}
+    {{- $number := (include "lustre-agent.controllerPorts" . | fromYaml).webhook }}
+    - {name: https, port: 443, targetPort: {{ if .Values.controller.hostNetwork }}{{ $number }}{{ else }}webhook{{ end }}}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration

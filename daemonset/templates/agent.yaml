@@ -29,10 +29,11 @@ spec:
       {{- if eq (include "lustre-agent.platform" .) "openshift" }}
       {{- $_ := set $annotations "openshift.io/required-scc" "privileged" }}
       {{- end }}
-      {{- with $annotations }}
+      {{- $defaults := dict "kubectl.kubernetes.io/default-container" "agent" }}
+      {{- /* On a node that is scaled down, pods with Lustre volumes cannot end once the agent is gone. */}}
+      {{- $_ := set $defaults "cluster-autoscaler.kubernetes.io/enable-ds-eviction" "false" }}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- merge $annotations $defaults | toYaml | nindent 8 }}
     spec:
       serviceAccountName: lustre-agent
       # LNet lives in the host's network namespace.
@@ -41,10 +42,11 @@ spec:
       hostPID: true
       terminationGracePeriodSeconds: 15
       {{- include "lustre-agent.placement" (list . .Values.agent) | nindent 6 }}
-      {{- with .Values.agent.affinity }}
+      {{- with include "lustre-agent.agentAffinity" . }}
       affinity:
-        {{- toYaml . | nindent 8 }}
+        {{- . | nindent 8 }}
       {{- end }}
+      {{- include "lustre-agent.hostPortNames" (list . .Values.agent (dict $scheme .Values.agent.port)) | nindent 6 }}
       containers:
         - name: agent
           image: {{ include "lustre-agent.image" . | quote }}
@@ -72,18 +74,18 @@ spec:
             - {{ quote . }}
             {{- end }}
           env:
+            # Where the kubelet's probes go. The agent asks there too, to learn whether its port is taken.
+            - {name: AGENT_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- include "lustre-agent.env" .Values.agent | nindent 12 }}
-          ports:
-            - {name: {{ $scheme }}, containerPort: {{ .Values.agent.port }}}
           # Every probe asks /healthz. With /readyz, a server outage would stall a rollout.
           # This one never gives up, so an agent whose port is taken is left to do its work.
           startupProbe:
-            httpGet: {path: /healthz, port: {{ $scheme }}, scheme: {{ upper $scheme }}}
+            httpGet: {path: /healthz, port: {{ .Values.agent.port }}, scheme: {{ upper $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 100000000
           livenessProbe:
-            httpGet: {path: /healthz, port: {{ $scheme }}, scheme: {{ upper $scheme }}}
+            httpGet: {path: /healthz, port: {{ .Values.agent.port }}, scheme: {{ upper $scheme }}}
             periodSeconds: 30
             timeoutSeconds: 10
             failureThreshold: 4
@@ -104,8 +106,13 @@ spec:
             defaultMode: 0400
             sources:
               {{- with .Values.agent.modulePullSecret }}
-              # Optional, so that a node whose modules are cached starts without it.
-              - secret: {name: {{ quote . }}, optional: true, items: [{key: .dockerconfigjson, path: pull-secret.json}]}
+              # Optional, so that a node whose modules are cached starts without it, and so that either key is enough.
+              - secret:
+                  name: {{ quote . }}
+                  optional: true
+                  items:
+                    - {key: .dockerconfigjson, path: pull-secret.json}
+                    - {key: .dockercfg, path: pull-secret.dockercfg}
               {{- end }}
               {{- if $certificate }}
               - secret: {name: {{ quote $certificate }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}

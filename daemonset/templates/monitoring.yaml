@@ -16,6 +16,8 @@ spec:
       relabelings:
         - {action: replace, targetLabel: job, replacement: lustre-agent}
         - {action: replace, targetLabel: node, sourceLabels: [__meta_kubernetes_pod_node_name]}
+        # The port is named by an init container, but it is this one that answers.
+        - {action: replace, targetLabel: container, replacement: agent}
       {{- if $certificate }}
       port: https
       scheme: https
@@ -34,6 +36,24 @@ spec:
       authorization:
         credentials: {name: {{ quote . }}, key: token}
       {{- end }}
+{{- if .Values.controller.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+{{ include "lustre-agent.metadata" (list . "lustre-agent-controller") }}
+    {{- with $monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels:
+      {{- include "lustre-agent.controllerSelectorLabels" . | nindent 6 }}
+  podMetricsEndpoints:
+    - interval: {{ $monitoring.interval }}
+      port: metrics
+      # A job of its own, or the alerts would take a controller for an agent.
+      relabelings:
+        - {action: replace, targetLabel: job, replacement: lustre-agent-controller}
+        - {action: replace, targetLabel: container, replacement: controller}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -19,6 +19,7 @@ spec:
     - {name: old, expression: dyn(oldObject)}
     - {name: ourKey, expression: "'^([^/]+[.])?lustre-agent[.]io/'"}
     - {name: ourConditions, expression: "['LustreModulesReady', 'LNetReady', 'LustreMountsReady']"}
+    - {name: ourTaints, expression: {{ include "lustre-agent.startupTaints" . | quote }}}
     - {name: taints, expression: "variables.new.?spec.?taints.orValue([])"}
     - {name: oldTaints, expression: "variables.old.?spec.?taints.orValue([])"}
   validations:
@@ -35,11 +36,11 @@ spec:
           pair[0].metadata.?{{ . }}.orValue({}).all(key,
             pair[0].metadata.{{ . }}[?key] == pair[1].metadata.?{{ . }}[?key] || key.matches(variables.ourKey)))
     {{- end }}
-    - message: lustre-agent may remove the taint lustre-agent.io/not-ready, and change no other
+    - message: lustre-agent may remove its own start-up taints, and change no other
       reason: Forbidden
       expression: >-
         variables.taints.all(taint, taint in variables.oldTaints) &&
-        variables.oldTaints.all(taint, taint.key == 'lustre-agent.io/not-ready' || taint in variables.taints)
+        variables.oldTaints.all(taint, taint.key in variables.ourTaints || taint in variables.taints)
     - message: lustre-agent may change only the conditions LustreModulesReady, LNetReady and LustreMountsReady
       reason: Forbidden
       expression: >-

@@ -9,6 +9,19 @@ rules:
     verbs: [use]
 ---
 {{ include "lustre-agent.bindNode" (list . "lustre-agent-scc" "Role") }}
+{{- if and .Values.controller.enabled .Values.controller.hostNetwork }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "lustre-agent.metadata" (list . "lustre-agent-controller-scc") }}
+rules:
+  - apiGroups: [security.openshift.io]
+    resources: [securitycontextconstraints]
+    resourceNames: [hostnetwork-v2]
+    verbs: [use]
+---
+{{ include "lustre-agent.bindController" (list . "lustre-agent-controller-scc" "Role") }}
+{{- end }}
 {{- end }}
 {{- if .Values.metrics.tls.openshiftServiceCA }}
 {{- if .Values.metrics.tls.secretName }}

@@ -6,7 +6,7 @@ kind: {{ $kind }}
 {{ include "lustre-agent.clusterMetadata" (list $ $name) }}
   annotations:
     # Deleting it would unmount, and uninstalling must not.
-    helm.sh/resource-policy: keep
+    {{- include "lustre-agent.keep" $ | nindent 4 }}
 spec:
   {{- toYaml $spec | nindent 2 }}
 {{- end }}

@@ -3,7 +3,7 @@ kind: CSIDriver
 {{ include "lustre-agent.clusterMetadata" (list . "lustre-agent.io") }}
   annotations:
     # Without this object a restarted kubelet waits for running pods' volumes to be attached.
-    helm.sh/resource-policy: keep
+    {{- include "lustre-agent.keep" . | nindent 4 }}
 spec:
   attachRequired: false
   podInfoOnMount: true

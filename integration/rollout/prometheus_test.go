@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -41,7 +42,7 @@ func (s *site) createMetricsSecret(t *testing.T) {
 	lab.Check(t, err)
 }
 
-// scrapeJob does the Prometheus operator's work: it turns the chart's PodMonitor into a scrape configuration.
+// scrapeJob does the Prometheus operator's work: it turns the chart's first PodMonitor, the agents', into a scrape configuration.
 func (s *site) scrapeJob(t *testing.T, dir string) string {
 	render := s.Command("helm", "template", chart, "--kube-version=1.34.0", "--namespace", kubenode.Namespace, "--values=-", "--show-only=templates/monitoring.yaml")
 	render.Stdin = strings.NewReader(securedMetrics + "monitoring: {enabled: true}")
@@ -75,7 +76,12 @@ func (s *site) scrapeJob(t *testing.T, dir string) string {
 	lab.Check(t, err)
 	var targets []string
 	for _, pod := range pods.Items {
-		for _, port := range pod.Spec.Containers[0].Ports {
+		// Prometheus discovers the ports of both kinds of container.
+		var ports []corev1.ContainerPort
+		for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+			ports = append(ports, container.Ports...)
+		}
+		for _, port := range ports {
 			if port.Name == endpoint.Port {
 				targets = append(targets, fmt.Sprintf(`{targets: ["%s:%d"], labels: {__meta_kubernetes_pod_node_name: %s}}`, pod.Status.PodIP, port.ContainerPort, pod.Spec.NodeName))
 			}

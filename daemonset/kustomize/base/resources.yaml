@@ -4,7 +4,9 @@ apiVersion: storage.k8s.io/v1
 kind: CSIDriver
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: lustre-agent
     app.kubernetes.io/version: 0.1.0
@@ -319,7 +321,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     controller-gen.kubebuilder.io/version: v0.20.1
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: lustreclientconfigs.lustre-agent.io
 spec:
   group: lustre-agent.io
@@ -626,7 +630,9 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
     controller-gen.kubebuilder.io/version: v0.20.1
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: lustrefilesystems.lustre-agent.io
 spec:
   group: lustre-agent.io
@@ -993,7 +999,8 @@ spec:
             description: Status is written by the controller.
             properties:
               conditions:
-                description: Conditions has Ready, for kubectl wait.
+                description: Conditions has Ready, for kubectl wait. Autoscalable
+                  is there, and False, while scheduling Label meets a node of Karpenter's.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1134,6 +1141,9 @@ spec:
       app.kubernetes.io/name: lustre-agent
   template:
     metadata:
+      annotations:
+        cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
+        kubectl.kubernetes.io/default-container: agent
       labels:
         app.kubernetes.io/component: node
         app.kubernetes.io/name: lustre-agent
@@ -1152,6 +1162,10 @@ spec:
         - run
         - --listen=:9988
         env:
+        - name: AGENT_POD_IP
+          valueFrom:
+            fieldRef:
+              fieldPath: status.podIP
         - name: NODE_NAME
           valueFrom:
             fieldRef:
@@ -1170,14 +1184,11 @@ spec:
           failureThreshold: 4
           httpGet:
             path: /healthz
-            port: http
+            port: 9988
             scheme: HTTP
           periodSeconds: 30
           timeoutSeconds: 10
         name: agent
-        ports:
-        - containerPort: 9988
-          name: http
         resources:
           requests:
             cpu: 10m
@@ -1191,7 +1202,7 @@ spec:
           failureThreshold: 100000000
           httpGet:
             path: /healthz
-            port: http
+            port: 9988
             scheme: HTTP
           periodSeconds: 2
           timeoutSeconds: 5
@@ -1200,6 +1211,25 @@ spec:
       enableServiceLinks: false
       hostNetwork: true
       hostPID: true
+      initContainers:
+      - args:
+        - version
+        image: localhost/lustre-agent:0.1.0
+        imagePullPolicy: IfNotPresent
+        name: ports
+        ports:
+        - containerPort: 9988
+          name: http
+        resources:
+          requests:
+            cpu: 10m
+            memory: 48Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
       nodeSelector:
         kubernetes.io/os: linux
       priorityClassName: system-node-critical
@@ -1207,6 +1237,8 @@ spec:
       terminationGracePeriodSeconds: 15
       tolerations:
       - key: lustre-agent.io/not-ready
+        operator: Exists
+      - key: startup-taint.cluster-autoscaler.kubernetes.io/lustre-agent
         operator: Exists
       - operator: Exists
   updateStrategy:
@@ -1276,7 +1308,7 @@ spec:
           failureThreshold: 4
           httpGet:
             path: /healthz
-            port: health
+            port: 9989
           periodSeconds: 30
           timeoutSeconds: 10
         name: controller
@@ -1290,7 +1322,7 @@ spec:
         readinessProbe:
           httpGet:
             path: /readyz
-            port: health
+            port: 9989
           periodSeconds: 5
           timeoutSeconds: 5
         resources:
@@ -1316,6 +1348,8 @@ spec:
       serviceAccountName: lustre-agent-controller
       tolerations:
       - key: lustre-agent.io/not-ready
+        operator: Exists
+      - key: startup-taint.cluster-autoscaler.kubernetes.io/lustre-agent
         operator: Exists
       - key: CriticalAddonsOnly
         operator: Exists
@@ -1630,9 +1664,8 @@ spec:
     message: lustre-agent may change only annotations under lustre-agent.io
     reason: Forbidden
   - expression: variables.taints.all(taint, taint in variables.oldTaints) && variables.oldTaints.all(taint,
-      taint.key == 'lustre-agent.io/not-ready' || taint in variables.taints)
-    message: lustre-agent may remove the taint lustre-agent.io/not-ready, and change
-      no other
+      taint.key in variables.ourTaints || taint in variables.taints)
+    message: lustre-agent may remove its own start-up taints, and change no other
     reason: Forbidden
   - expression: |-
       [[variables.new, variables.old], [variables.old, variables.new]].all(pair,
@@ -1659,6 +1692,8 @@ spec:
     name: ourKey
   - expression: '[''LustreModulesReady'', ''LNetReady'', ''LustreMountsReady'']'
     name: ourConditions
+  - expression: '[''lustre-agent.io/not-ready'', ''startup-taint.cluster-autoscaler.kubernetes.io/lustre-agent'']'
+    name: ourTaints
   - expression: variables.new.?spec.?taints.orValue([])
     name: taints
   - expression: variables.old.?spec.?taints.orValue([])

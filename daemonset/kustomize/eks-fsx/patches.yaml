@@ -94,7 +94,7 @@ spec:
           failureThreshold: 4
           httpGet:
             path: /healthz
-            port: health
+            port: 9989
           periodSeconds: 30
           timeoutSeconds: 10
         name: controller
@@ -108,7 +108,7 @@ spec:
         readinessProbe:
           httpGet:
             path: /readyz
-            port: health
+            port: 9989
           periodSeconds: 5
           timeoutSeconds: 5
         resources:

@@ -10,3 +10,14 @@ spec:
     metadata:
       annotations:
         openshift.io/required-scc: privileged
+    spec:
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: node-role.kubernetes.io/worker
+                operator: Exists
+            - matchExpressions:
+              - key: lustre-agent.io/ready
+                operator: Exists

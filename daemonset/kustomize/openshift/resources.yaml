@@ -37,9 +37,36 @@ spec:
       sourceLabels:
       - __meta_kubernetes_pod_node_name
       targetLabel: node
+    - action: replace
+      replacement: agent
+      targetLabel: container
   selector:
     matchLabels:
       app.kubernetes.io/component: node
+      app.kubernetes.io/name: lustre-agent
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  labels:
+    app.kubernetes.io/name: lustre-agent
+    app.kubernetes.io/version: 0.1.0
+  name: lustre-agent-controller
+  namespace: lustre-agent
+spec:
+  podMetricsEndpoints:
+  - interval: 30s
+    port: metrics
+    relabelings:
+    - action: replace
+      replacement: lustre-agent-controller
+      targetLabel: job
+    - action: replace
+      replacement: controller
+      targetLabel: container
+  selector:
+    matchLabels:
+      app.kubernetes.io/component: controller
       app.kubernetes.io/name: lustre-agent
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -216,6 +243,18 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: LustreFSxOrphan
+      annotations:
+        description: It costs money until you delete it in AWS, or attach it by its
+          ID.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefsxorphan
+        summary: Nothing refers to the FSx file system {{ $labels.file_system_id }},
+          which this cluster created.
+      expr: max by (file_system_id) (max_over_time(lustre_agent_fsx_orphan[5m])) ==
+        1
+      for: 30m
+      labels:
+        severity: warning
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -262,6 +301,7 @@ allowPrivilegedContainer: false
 allowedCapabilities:
 - NET_BIND_SERVICE
 apiVersion: security.openshift.io/v1
+defaultAddCapabilities: []
 fsGroup:
   type: RunAsAny
 kind: SecurityContextConstraints
@@ -270,6 +310,7 @@ metadata:
     app.kubernetes.io/name: lustre-agent
     app.kubernetes.io/version: 0.1.0
   name: lustre-agent-site-uid
+priority: 0
 readOnlyRootFilesystem: false
 requiredDropCapabilities:
 - ALL
