@@ -23,6 +23,7 @@ linters:
           files:
             - "**/kmod/**"
             - "**/internal/kmsg/**"
+            - "**/internal/selinux/**"
             - "**/agent/csi/beneath/**"
             - "**/agent/csi/bind/**"
             - "**/agent/csi/claimdir/**"

@@ -37,7 +37,7 @@ func TestContextIsGivenWheneverAPolicyIsLoaded(t *testing.T) {
 	} {
 		root := t.TempDir()
 		if tt.enforce != "" {
-			err := os.CopyFS(root+selinuxDir, fstest.MapFS{
+			err := os.CopyFS(root+"/sys/fs/selinux", fstest.MapFS{
 				"enforce":                 {Data: []byte(tt.enforce)},
 				"initial_contexts/kernel": {Data: []byte(tt.kernelContext)},
 			})

@@ -2,21 +2,19 @@ package host
 
 import (
 	"errors"
-	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
-)
 
-const selinuxDir = "/sys/fs/selinux"
+	"github.com/lustre-agent/lustre-agent/internal/selinux"
+)
 
 // mountContext returns the label for a mount that containers are to use, or "" if the host has no SELinux policy.
 //
 // The mode makes no difference. With any policy loaded, a mount that is given no label takes one for each file,
 // and the kubelet then asks the container runtime to relabel them all.
 func (v View) mountContext() string {
-	// Until a policy is loaded, the kernel's own context is the bare word "kernel".
-	if !strings.Contains(readText(v.Root+selinuxDir+"/initial_contexts/kernel"), ":") {
+	if !selinux.PolicyLoaded(v.Root) {
 		return ""
 	}
 	return chooseContext(readText(v.Root+"/usr/lib/os-release"), v.policyKnows)
@@ -38,11 +36,5 @@ func chooseContext(osRelease string, policyKnows func(context string) bool) stri
 
 // policyKnows asks the kernel. A policy that forbids the question is taken to know the context.
 func (v View) policyKnows(context string) bool {
-	file, err := os.OpenFile(v.Root+selinuxDir+"/context", os.O_RDWR, 0)
-	if err != nil {
-		return true
-	}
-	defer file.Close()
-	_, err = file.WriteString(context)
-	return !errors.Is(err, unix.EINVAL)
+	return !errors.Is(selinux.CheckContext(v.Root, context), unix.EINVAL)
 }

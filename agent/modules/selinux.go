@@ -3,11 +3,12 @@ package modules
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/lustre-agent/lustre-agent/internal/selinux"
 )
 
 // SELinux's targeted policy lets a privileged container load files of this type. It may load container_file_t too,
@@ -21,19 +22,12 @@ const (
 // policyHasModuleType is false without SELinux, and under Bottlerocket's policy, which lets a container load any file.
 // To try the label on a file would not tell, as root may set one that the policy lacks.
 func policyHasModuleType(hostRoot string) bool {
-	check, err := os.OpenFile(filepath.Join(hostRoot, "sys/fs/selinux/context"), os.O_WRONLY, 0)
-	if err != nil {
-		return false
-	}
-	defer check.Close()
-	_, err = check.WriteString(moduleLabel)
-	return err == nil
+	return selinux.CheckContext(hostRoot, moduleLabel) == nil
 }
 
 // loadingNeedsLabel reports whether the kernel may refuse a module for its file's label.
 func loadingNeedsLabel(hostRoot string) bool {
-	mode, _ := os.ReadFile(filepath.Join(hostRoot, "sys/fs/selinux/enforce")) // Without SELinux there is no such file.
-	return string(mode) == "1" && policyHasModuleType(hostRoot)
+	return selinux.Enforcing(hostRoot) && policyHasModuleType(hostRoot)
 }
 
 // setModuleLabel is only for the agent's own files.

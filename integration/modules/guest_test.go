@@ -42,6 +42,8 @@ type node struct {
 	*lab.Guest
 	lab     *lab.Lab
 	bundles int
+	// runAs is a command that the stage is run through, if any.
+	runAs string
 }
 
 func bootNode(t *testing.T, options lab.GuestOptions) *node {
@@ -69,7 +71,7 @@ func (n *node) stage(t *testing.T, action string, wanted modules.Wanted) modules
 	if wanted.Drivers == nil {
 		wanted.Drivers = []string{"ksocklnd"}
 	}
-	return decode[modules.Result](t, n.Sh(t, "stage %s %s", action, lab.Quote(string(must(json.Marshal(wanted))(t)))))
+	return decode[modules.Result](t, n.Sh(t, "%s stage %s %s", n.runAs, action, lab.Quote(string(must(json.Marshal(wanted))(t)))))
 }
 
 // loaded returns those of the stand-ins, and sunrpc, that are in the kernel.

@@ -21,8 +21,8 @@ func TestKernels(t *testing.T) {
 		release, other := pair[0], pair[1]
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
-			trusted := newTrustingKernel(t, release)
-			n := bootNode(t, lab.GuestOptions{Kernel: release, KernelImage: trusted.image})
+			trusted := must(lab.NewTrustingKernel(release))(t)
+			n := bootNode(t, lab.GuestOptions{Kernel: release, KernelImage: trusted.Image})
 			good := standIns(t, release, standin.Old)
 			testReasons(t, n, good, other)
 			if release == newest {
@@ -77,13 +77,13 @@ func testReasons(t *testing.T, n *node, good, other string) {
 	)
 }
 
-func testSignatures(t *testing.T, n *node, good string, trusted trustingKernel, lockdown bool) {
+func testSignatures(t *testing.T, n *node, good string, trusted lab.TrustingKernel, lockdown bool) {
 	const sign = `lustre-agent kmod sign --key "$1" --certificate "$2" . >/dev/null`
-	stranger := newKey(t, "stranger", 0)
-	flags := "--certificate " + must(n.lab.Share(trusted.certificate))(t)
-	unsigned, foreign := n.bundle(t, good, ""), n.bundle(t, good, sign, stranger.key, stranger.certificate)
+	stranger := must(lab.NewKey(t.TempDir(), "stranger", 0))(t)
+	flags := "--certificate " + must(n.lab.Share(trusted.Certificate))(t)
+	unsigned, foreign := n.bundle(t, good, ""), n.bundle(t, good, sign, stranger.Key, stranger.Certificate)
 	n.run(t, trial{
-		name: "changed after signing", flags: flags, bundle: n.bundle(t, good, sign+"; sed -i s/Stand-in/Stand-IN/ libcfs.ko", trusted.key, trusted.certificate),
+		name: "changed after signing", flags: flags, bundle: n.bundle(t, good, sign+"; sed -i s/Stand-in/Stand-IN/ libcfs.ko", trusted.Key, trusted.Certificate),
 		reason: "SignatureRejected", kernel: "Key was rejected",
 	})
 
@@ -97,7 +97,7 @@ func testSignatures(t *testing.T, n *node, good string, trusted trustingKernel, 
 	n.run(t,
 		trial{name: "unsigned under " + says, bundle: unsigned, reason: reason, says: []string{says, "not signed"}, kernel: kernel},
 		trial{name: "a stranger's key under " + says, bundle: foreign, flags: flags, reason: reason, says: []string{"the kernel refused"}, kernel: kernel},
-		trial{name: "signed under " + says, bundle: n.bundle(t, good, "xz lnet.ko; "+sign, trusted.key, trusted.certificate), flags: flags},
+		trial{name: "signed under " + says, bundle: n.bundle(t, good, "xz lnet.ko; "+sign, trusted.Key, trusted.Certificate), flags: flags},
 	)
 	if lockdown {
 		n.Sh(t, "echo 1 >/sys/module/module/parameters/sig_enforce")

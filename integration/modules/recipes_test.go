@@ -39,11 +39,11 @@ cp %{kernel}/*.ko %{buildroot}/lib/modules/%{kernel}/extra
 // workshop is a directory with packages of the stand-ins, and a small system that has the newer kernel installed.
 type workshop struct {
 	dir, release, other string
-	signing             keyPair
+	signing             lab.KeyPair
 }
 
 func newWorkshop(t *testing.T) *workshop {
-	w := &workshop{dir: t.TempDir(), signing: newKey(t, "site", 0)}
+	w := &workshop{dir: t.TempDir(), signing: must(lab.NewKey(t.TempDir(), "site", 0))(t)}
 	w.release, w.other = twoKernels(t)
 	lab.Check(t, os.WriteFile(filepath.Join(w.dir, "standin.spec"), []byte(spec), 0o644))
 	w.sh(t, `mkdir -p rpm/SOURCES builds
@@ -74,7 +74,7 @@ func (w *workshop) prelude(t *testing.T) string {
 		export BUILDAH_ISOLATION=chroot CONTAINERS_STORAGE_CONF=$PWD/storage.conf
 		printf '[storage]\ndriver = "vfs"\ngraphroot = "%%s/storage"\nrunroot = "%%s/run"\n' "$PWD" "$PWD" >storage.conf
 		files() { buildah mount "$(buildah from --pull-never "$1")"; }
-		`, lab.Quote(w.dir), lab.Quote(must(filepath.Abs("../../images"))(t)), w.release, w.other, lab.Quote(w.signing.key), lab.Quote(w.signing.certificate))
+		`, lab.Quote(w.dir), lab.Quote(must(filepath.Abs("../../images"))(t)), w.release, w.other, lab.Quote(w.signing.Key), lab.Quote(w.signing.Certificate))
 }
 
 func (w *workshop) sh(t *testing.T, script string, args ...string) string {
