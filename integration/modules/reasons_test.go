@@ -114,12 +114,6 @@ func testStage(t *testing.T, n *node, old, next string) {
 			test(t)
 		})
 	}
-	wantVersion := func(t *testing.T, got modules.Result, version string) {
-		t.Helper()
-		if inKernel := n.Sh(t, "cat /sys/module/lustre/version"); !got.Ready || got.Version != version || inKernel != version {
-			t.Fatalf("the kernel has %s, and the agent says %+v; want %s", inKernel, got, version)
-		}
-	}
 	oldBundle, nextBundle := []string{n.bundle(t, old, "")}, []string{n.bundle(t, next, "")}
 
 	run("host tree, options, and back to as found", func(t *testing.T) {
@@ -132,7 +126,7 @@ func testStage(t *testing.T, n *node, old, next string) {
 			t.Fatalf("a plan loaded %v", loaded)
 		}
 		got := n.stage(t, "ensure", wanted)
-		wantVersion(t, got, standin.Old)
+		n.wantVersion(t, got, standin.Old)
 		if !slices.Equal(slices.Sorted(slices.Values(plan.Loaded)), slices.Sorted(slices.Values(got.Loaded))) || len(got.Loaded) != 14 {
 			t.Errorf("planned %v, loaded %v; want the 13 stand-ins and sunrpc", plan.Loaded, got.Loaded)
 		}
@@ -157,7 +151,7 @@ func testStage(t *testing.T, n *node, old, next string) {
 			t.Errorf("got %+v with %v loaded; want ModuleVersionsMixed and nothing more", got, n.loaded(t))
 		}
 		got := n.stage(t, "upgrade", modules.Wanted{Bundles: slices.Concat(nextBundle, oldBundle)})
-		wantVersion(t, got, standin.Old)
+		n.wantVersion(t, got, standin.Old)
 		if got.Pending == nil || !got.Pending.Adopted || got.Pending.Version != standin.New {
 			t.Errorf("pending is %+v", got.Pending)
 		}
@@ -178,16 +172,16 @@ func testStage(t *testing.T, n *node, old, next string) {
 	run("upgrade, and the way back", func(t *testing.T) {
 		n.Sh(t, "rm -rf /srv/bundle; mkdir -p /srv; cp -r %s /srv/bundle", oldBundle[0])
 		wanted := modules.Wanted{Bundles: []string{"/srv/bundle"}, Parameters: parameters{"ptlrpc": {"fail_in": standin.New}}}
-		wantVersion(t, n.stage(t, "ensure", wanted), standin.Old)
+		n.wantVersion(t, n.stage(t, "ensure", wanted), standin.Old)
 		n.stage(t, "ensure", wanted) // The copy to go back to is made once the set has settled.
 
 		n.Sh(t, "cp %s/* /srv/bundle", nextBundle[0])
 		got := n.stage(t, "ensure", wanted)
-		if wantVersion(t, got, standin.Old); got.Pending == nil || got.Pending.Version != standin.New || got.Pending.Failed {
+		if n.wantVersion(t, got, standin.Old); got.Pending == nil || got.Pending.Version != standin.New || got.Pending.Failed {
 			t.Fatalf("pending is %+v", got.Pending)
 		}
 		got = n.stage(t, "upgrade", wanted)
-		if wantVersion(t, got, standin.Old); got.Pending == nil || !got.Pending.Failed {
+		if n.wantVersion(t, got, standin.Old); got.Pending == nil || !got.Pending.Failed {
 			t.Fatalf("pending is %+v; want a failure", got.Pending)
 		}
 		wantText(t, got.Pending.Message, "told to fail")
@@ -197,21 +191,28 @@ func testStage(t *testing.T, n *node, old, next string) {
 
 		wanted.Parameters = parameters{"ksocklnd": {"fail_in": standin.New}}
 		got = n.stage(t, "upgrade", wanted)
-		if wantVersion(t, got, standin.Old); got.Pending == nil || !got.Pending.Failed || len(got.MissingDrivers) > 0 {
+		if n.wantVersion(t, got, standin.Old); got.Pending == nil || !got.Pending.Failed || len(got.MissingDrivers) > 0 {
 			t.Fatalf("with a driver that fails: %+v, pending %+v", got, got.Pending)
 		}
 
 		wanted.Parameters = nil
 		got = n.stage(t, "upgrade", wanted)
-		if wantVersion(t, got, standin.New); got.Pending != nil {
+		if n.wantVersion(t, got, standin.New); got.Pending != nil {
 			t.Errorf("pending is %+v", got.Pending)
 		}
 
 		wanted.Parameters = parameters{"ksocklnd": {"credits": "-1"}}
 		got = n.stage(t, "upgrade", wanted)
-		if wantVersion(t, got, standin.New); got.Pending == nil || !got.Pending.Failed {
+		if n.wantVersion(t, got, standin.New); got.Pending == nil || !got.Pending.Failed {
 			t.Fatalf("pending is %+v; want a failure", got.Pending)
 		}
 		wantText(t, got.Pending.Message, "ParameterRejected", "credits")
 	})
+}
+
+func (n *node) wantVersion(t *testing.T, got modules.Result, version string) {
+	t.Helper()
+	if inKernel := n.Sh(t, "cat /sys/module/lustre/version"); !got.Ready || got.Version != version || inKernel != version {
+		t.Fatalf("the kernel has %s, and the agent says %+v; want %s", inKernel, got, version)
+	}
 }

@@ -23,7 +23,7 @@ func TestBundleDirectoryOnAnEnforcingHost(t *testing.T) {
 	wantText(t, n.Sh(t, "%s insmod %s/libcfs.ko 2>&1 || true", n.runAs, bundle), "Permission denied")
 
 	wanted := modules.Wanted{Bundles: []string{bundle}, Parameters: parameters{"ptlrpc": {"fail_in": standin.New}}}
-	wantVersion(t, n.stage(t, "ensure", wanted), standin.Old)
+	n.wantVersion(t, n.stage(t, "ensure", wanted), standin.Old)
 	if after := labels(); after != before {
 		t.Errorf("the bundle's labels were\n%s\nand are now\n%s", before, after)
 	}
@@ -34,7 +34,7 @@ func TestBundleDirectoryOnAnEnforcingHost(t *testing.T) {
 	n.Sh(t, "chcon --reference=%s /var/lib/lustre-agent/modules/good/*", bundle)
 	n.Sh(t, "cp %s/* %s", n.bundle(t, standIns(t, n.Kernel, standin.New), ""), bundle)
 	got := n.stage(t, "upgrade", wanted)
-	wantVersion(t, got, standin.Old)
+	n.wantVersion(t, got, standin.Old)
 	if got.Pending == nil || !got.Pending.Failed {
 		t.Errorf("pending is %+v; want a failure", got.Pending)
 	}
