@@ -19,11 +19,18 @@ const (
 	namesAtOnce = 256
 )
 
-var errSliceOver = errors.New("time is up")
+var (
+	errSliceOver = errors.New("time is up")
+	errTooDeep   = fmt.Errorf("the tree is more than %d directories deep; remove it by hand", maxDepth)
+)
 
 func removeDirectory(r Request) (finished bool, err error) {
 	d := r.Directory
 	parent, _, err := openParent(r, beneath.Dir.Child)
+	if d.Inode != 0 && errors.Is(err, unix.ENOENT) {
+		// No removal takes the parent away, so the data has been moved, or this is another file system.
+		return false, fmt.Errorf("the parent of the claim's directory is missing, so its data may be elsewhere: %w", err)
+	}
 	if err != nil {
 		// Where the parent cannot be entered, nothing can have been made.
 		neverMade := d.Inode == 0 && (errors.Is(err, unix.ENOTDIR) || errors.Is(err, os.ErrPermission))
@@ -49,13 +56,28 @@ func removeDirectory(r Request) (finished bool, err error) {
 		if err := empty(dir, 0, time.Now().Add(r.Slice)); errors.Is(err, errSliceOver) {
 			return false, nil
 		} else if err != nil {
-			return false, err
+			return false, withoutNames(dir, err)
 		}
 	}
 	if err := d.unlimit(dir, ownerOf(stat)); err != nil && !isUnsupported(err) {
 		return false, err
 	}
 	return gone(unlink(parent, d.Name, unix.AT_REMOVEDIR), false)
+}
+
+// withoutNames keeps the cause of a failure inside dir, and drops the path. The names there are the tenant's,
+// and the error goes to a Node's annotation, the log and an event.
+func withoutNames(dir beneath.Dir, err error) error {
+	errno, hasErrno := errors.AsType[unix.Errno](err)
+	switch {
+	case errors.Is(err, errTooDeep):
+		return err
+	case errno == unix.EXDEV:
+		return fmt.Errorf("a directory in %s is another mount, which is never entered: %w", dir.Path, errno)
+	case hasErrno:
+		return fmt.Errorf("an entry in %s cannot be removed: %w; see what is left there", dir.Path, errno)
+	}
+	return fmt.Errorf("an entry in %s cannot be removed; see what is left there", dir.Path)
 }
 
 func gone(err error, neverMade bool) (bool, error) {
@@ -68,7 +90,7 @@ func gone(err error, neverMade bool) (bool, error) {
 // empty removes all that is in dir. Links are removed, never followed.
 func empty(dir beneath.Dir, depth int, deadline time.Time) error {
 	if depth > maxDepth {
-		return fmt.Errorf("the tree is more than %d directories deep; remove it by hand", maxDepth)
+		return errTooDeep
 	}
 	stat, err := statOf(dir)
 	if err != nil {

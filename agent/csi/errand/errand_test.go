@@ -1,10 +1,13 @@
 package errand
 
 import (
+	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/lustre-agent/lustre-agent/agent/csi/beneath"
 	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
 )
 
@@ -36,6 +39,18 @@ func TestAnOutcomeAnswersOneAttemptOnly(t *testing.T) {
 	}
 	if got := Claims(annotations); len(got) != 1 || got[0] != uid {
 		t.Errorf("Claims = %v", got)
+	}
+}
+
+func TestTheNodesStatusDoesNotLearnAClaimsUID(t *testing.T) {
+	var shown string
+	runner := NewRunner(nil, func(_ context.Context, _, holder string) (beneath.Mount, func(), error) {
+		shown = holder
+		return beneath.Mount{}, nil, errors.New("not mounted")
+	}, nil, nil)
+	_, err := runner.work(t.Context(), uid, example())
+	if !strings.Contains(shown, "Remove") || strings.Contains(shown, uid[:8]) {
+		t.Errorf("the mount is held by %q (%v); want the action, and not the UID", shown, err)
 	}
 }
 

@@ -2,7 +2,9 @@ package errand
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -100,7 +102,7 @@ func (r *Runner) run(ctx context.Context, uid string, e Errand) {
 		return
 	}
 	outcome := Outcome{Errand: e.ID(), Made: made}
-	log := r.log.With("action", e.Action, "fileSystem", e.FileSystem, "directory", e.Directory.Parent+"/"+uid)
+	log := r.log.With("action", e.Action, "fileSystem", e.FileSystem, "directory", e.Directory.Parent+"/"+uid, "alias", alias(uid))
 	if err != nil {
 		outcome.Error = shorten(err.Error())
 		log.Warn("work on a claim's directory failed", "error", outcome.Error)
@@ -124,7 +126,7 @@ func (r *Runner) work(ctx context.Context, uid string, e Errand) (claimdir.Made,
 	if err := e.validate(uid); err != nil {
 		return claimdir.Made{}, err
 	}
-	mount, release, err := r.borrow(ctx, e.FileSystem, "the directory of claim "+uid+" ("+string(e.Action)+")")
+	mount, release, err := r.borrow(ctx, e.FileSystem, alias(uid)+" ("+string(e.Action)+")")
 	if err != nil {
 		return claimdir.Made{}, err
 	}
@@ -149,14 +151,21 @@ func inTurn[Response any](ctx context.Context, r *Runner, action Action, call is
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	response, err := call.Do(ctx, r.pool, request.Directory.Name, request)
+	response, err := call.Do(ctx, r.pool, alias(request.Directory.Name), request)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("the servers did not answer within " + callLimit.String())
 	}
 	return response, err
 }
 
-// shorten keeps both ends: a path in a tenant's tree can be very long, and the cause comes after it.
+// alias names a directory in the node's status, which anybody on the network can read.
+// Its real name would let a namespace that has the whole file system enter it.
+func alias(uid string) string {
+	sum := sha256.Sum256([]byte(uid))
+	return fmt.Sprintf("claim directory %x", sum[:8])
+}
+
+// shorten keeps both ends: a path can be very long, and the cause comes after it.
 func shorten(text string) string {
 	runes := []rune(text)
 	if len(runes) <= maxErrorText {
