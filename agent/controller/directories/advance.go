@@ -4,124 +4,180 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
 	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
 	"github.com/lustre-agent/lustre-agent/agent/csi/errand"
+	"github.com/lustre-agent/lustre-agent/internal/events"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
-// job is a directory's volume, with what is to be done next.
-type job struct {
-	step   step
-	pv     *corev1.PersistentVolume
-	record record
-	// claim is nil if it has gone.
-	claim *corev1.PersistentVolumeClaim
-}
+// lookAgain is the result of a step that waits for a node, or for something that no watch reports.
+var lookAgain = reconcile.Result{RequeueAfter: retryAfter}
 
-// advance takes one step for the directory of the claim whose UID is the request's name.
+// advance takes one step for the volume that the request names.
 func (r *reconciler) advance(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	j, err := r.readJob(ctx, r, request.Name)
-	if err == nil && j.step != rest {
+	if err == nil && j.nextStep() != rest {
 		// Data is at stake, so nothing is done on the cache's word.
 		j, err = r.readJob(ctx, r.live, request.Name)
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	switch j.step {
-	case makeDirectory:
-		return r.delegate(ctx, j, errand.Make, "ProvisioningFailed", r.handOver)
-	case growDirectory:
-		j.record.Directory.Bytes = j.claim.Spec.Resources.Requests.Storage().Value()
-		return r.delegate(ctx, j, errand.Make, "VolumeResizeFailed", r.handOver)
-	case removeDirectory:
-		return r.delegate(ctx, j, errand.Remove, "VolumeFailedDelete", r.letGo)
-	case letGo:
-		err = r.letGo(ctx, j, claimdir.Made{})
-	case reportSize:
-		before := j.claim.DeepCopy()
-		j.claim.Status.Capacity = j.pv.Spec.Capacity
-		err = r.Status().Patch(ctx, j.claim, client.MergeFrom(before))
-	case deleteVolume:
-		err = r.Delete(ctx, j.pv, client.Preconditions{ResourceVersion: &j.pv.ResourceVersion})
+	switch j.nextStep() {
 	case rest:
-		err = r.withdrawAll(ctx, request.Name)
+		return r.rest(ctx, j, request.Name)
+	case makeDirectory:
+		return r.makeDirectory(ctx, j)
+	case growDirectory:
+		return r.growDirectory(ctx, j)
+	case deleteVolume, removeDirectory:
+		return r.reclaim(ctx, j)
+	case stamp:
+		err = provision.Stamp(ctx, r, j.pv)
+	case noteSource:
+		err = r.edit(ctx, j.pv, func() { sourceOf(j.fs).writeTo(j.pv) })
+	case reportSize:
+		err = provision.FinishResize(ctx, r, j.pv, j.claim, *j.pv.Spec.Capacity.Storage())
+	case letGo:
+		if j.unreadable == nil {
+			r.events.Post(ctx, j.pv, events.Normal("DirectoryKept", "the volume goes, and %s is not removed", j.record.describe()))
+		}
+		err = r.removeFinalizer(ctx, j.pv)
 	}
 	return reconcile.Result{}, client.IgnoreNotFound(err)
 }
 
-func (r *reconciler) readJob(ctx context.Context, from client.Reader, uid string) (job, error) {
-	pv, err := lookup.Find[corev1.PersistentVolume](ctx, from, volumeKey(uid))
-	if pv == nil || !controllerutil.ContainsFinalizer(pv, recordKey) {
+// readJob returns a job with no volume if the name is not that of a directory's.
+func (r *reconciler) readJob(ctx context.Context, from client.Reader, name string) (job, error) {
+	pv, err := lookup.Find[corev1.PersistentVolume](ctx, from, client.ObjectKey{Name: name})
+	if pv == nil || !controllerutil.ContainsFinalizer(pv, provision.FinalizerDirectory) {
 		return job{}, err
 	}
 	j := job{pv: pv}
-	if j.record, err = readRecord(pv); err != nil {
-		r.events.Eventf(pv, corev1.EventTypeWarning, "InvalidRecord", "the directory is left alone: %v", err)
-		return job{}, nil
+	j.record, j.unreadable = readRecord(pv)
+	if j.unreadable != nil {
+		return j, nil
 	}
 	// Once it is made the volume belongs to whichever claim it is bound to: an administrator may have bound another.
-	key, claimUID := client.ObjectKey{Namespace: j.record.Namespace, Name: j.record.Claim}, types.UID(uid)
-	if ref := pv.Spec.ClaimRef; j.record.isMade() && ref != nil && ref.UID != "" {
-		key, claimUID = client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, ref.UID
+	ref := pv.Spec.ClaimRef
+	if !j.record.isMade() {
+		ref = &corev1.ObjectReference{Namespace: j.record.Namespace, Name: j.record.Claim}
 	}
-	if j.claim, err = lookup.Find[corev1.PersistentVolumeClaim](ctx, from, key); err != nil {
+	if j.claim, err = provision.FindClaim(ctx, from, ref); err != nil {
 		return job{}, err
 	}
-	if j.claim != nil && j.claim.UID != claimUID {
-		j.claim = nil
-	}
-	j.step = nextStep(pv, j.record, j.claim)
-	return j, nil
+	// The cache will do for the resource: a node knows it only from a watch too.
+	j.fs, err = lookup.Find[v1.LustreFileSystem](ctx, r, client.ObjectKey{Name: j.record.FileSystem})
+	return j, err
 }
 
-// delegate has a node do the work, and calls then once it is done.
-func (r *reconciler) delegate(ctx context.Context, j job, action errand.Action, failure string, then func(context.Context, job, claimdir.Made) error) (reconcile.Result, error) {
-	made, err := r.dispatch(ctx, j.record.work(action))
+func (r *reconciler) rest(ctx context.Context, j job, name string) (reconcile.Result, error) {
+	if uid, dynamic := provision.ClaimUID(name); dynamic {
+		if err := r.withdrawAll(ctx, string(uid)); err != nil {
+			return reconcile.Result{}, err
+		}
+	}
+	notice := j.notice()
+	if notice.Reason == "" {
+		return reconcile.Result{}, nil
+	}
+	r.events.Post(ctx, j.pv, notice)
+	return reconcile.Result{RequeueAfter: events.RepeatEvery}, nil
+}
+
+func (r *reconciler) makeDirectory(ctx context.Context, j job) (reconcile.Result, error) {
+	made, err := r.dispatch(ctx, j, errand.Make)
 	if made != nil {
-		return reconcile.Result{}, then(ctx, j, *made)
+		return reconcile.Result{}, r.handOver(ctx, j, *made, "ProvisioningSucceeded")
 	}
 	if err != nil {
-		var subject client.Object = j.pv
-		if action == errand.Make {
-			subject = j.claim
-		}
-		r.events.Event(subject, corev1.EventTypeWarning, failure, err.Error())
+		r.events.Post(ctx, j.claim, events.Warning("ProvisioningFailed", "%v", err))
 	}
-	return reconcile.Result{RequeueAfter: retryAfter}, nil
+	return lookAgain, nil
+}
+
+func (r *reconciler) growDirectory(ctx context.Context, j job) (reconcile.Result, error) {
+	const failed = "VolumeResizeFailed"
+	if provision.OwnershipOf(j.pv) == provision.Copied {
+		// The original may have grown since, and the size asked for here would then lower its limit.
+		r.events.Post(ctx, j.claim, events.Warning(failed,
+			"volume %s is a restored or copied one, and grows only once an administrator has adopted it; see its events", j.pv.Name))
+		return r.rest(ctx, j, j.pv.Name)
+	}
+	if err := provision.MarkResizing(ctx, r, j.claim); err != nil {
+		return reconcile.Result{}, err
+	}
+	j.record.Directory.Bytes = j.claim.Spec.Resources.Requests.Storage().Value()
+	made, err := r.dispatch(ctx, j, errand.Make)
+	if made != nil {
+		return reconcile.Result{}, r.handOver(ctx, j, *made, "VolumeResizeSuccessful")
+	}
+	if err != nil {
+		r.events.Post(ctx, j.claim, events.Warning(failed, "%v", err))
+	}
+	return lookAgain, nil
 }
 
 // handOver records a directory that was made or grown, and lets the claim bind.
-func (r *reconciler) handOver(ctx context.Context, j job, made claimdir.Made) error {
-	before, reason := j.pv.DeepCopy(), "ProvisioningSucceeded"
-	if j.record.isMade() {
-		reason = "VolumeResizeSuccessful"
-	}
-	j.record.Directory.Inode, j.record.NoQuota = made.Inode, made.NoQuota
-	j.record.writeTo(j.pv)
-	j.pv.Spec.ClaimRef = &corev1.ObjectReference{
-		APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: j.claim.Namespace, Name: j.claim.Name, UID: j.claim.UID,
-	}
-	if size := j.claim.Spec.Resources.Requests.Storage(); size.Value() == j.record.Directory.Bytes {
-		j.pv.Spec.Capacity[corev1.ResourceStorage] = *size
-	}
-	if err := r.Patch(ctx, j.pv, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+func (r *reconciler) handOver(ctx context.Context, j job, made claimdir.Made, reason string) error {
+	err := r.edit(ctx, j.pv, func() {
+		if !j.record.isMade() {
+			j.record.Directory.Inode = made.Inode
+			j.pv.Spec.ClaimRef = new(provision.ReferenceTo(j.claim))
+		}
+		j.record.NoQuota = made.NoQuota
+		j.record.writeTo(j.pv)
+		delete(j.pv.Annotations, retryKey)
+		if size := j.claim.Spec.Resources.Requests.Storage(); size.Value() == j.record.Directory.Bytes {
+			j.pv.Spec.Capacity[corev1.ResourceStorage] = *size
+		}
+	})
+	if err != nil {
 		return err
 	}
-	r.events.Eventf(j.claim, corev1.EventTypeNormal, reason, "directory %s of file system %s, for %s", j.record.path(), j.record.FileSystem, j.pv.Spec.Capacity.Storage())
+	r.events.Post(ctx, j.claim, events.Normal(reason, "%s, for %s", j.record.describe(), j.pv.Spec.Capacity.Storage()))
 	if made.NoQuota != "" {
-		r.events.Eventf(j.claim, corev1.EventTypeWarning, "SizeNotEnforced", "the server does not enforce the size: %s", made.NoQuota)
+		r.events.Post(ctx, j.claim, events.Warning("SizeNotEnforced", "the server does not enforce the size: %s", made.NoQuota))
 	}
 	return nil
 }
 
-func (r *reconciler) letGo(ctx context.Context, j job, _ claimdir.Made) error {
-	before := j.pv.DeepCopy()
-	controllerutil.RemoveFinalizer(j.pv, recordKey)
-	return client.IgnoreNotFound(r.Patch(ctx, j.pv, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+// reclaim deletes the volume, and then has its directory removed. Both wait while something else leads into the directory.
+func (r *reconciler) reclaim(ctx context.Context, j job) (reconcile.Result, error) {
+	users, err := r.otherUsers(ctx, j)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if len(users) > 0 {
+		r.events.Post(ctx, j.pv, events.Warning(provision.ReasonStillInUse,
+			"%s is not deleted while these lead into it: %s; delete them, or, %s", j.record.describe(), events.List(users), wayOut))
+		if err := r.withdrawAll(ctx, j.record.Directory.Name); err != nil {
+			return reconcile.Result{}, err
+		}
+		return lookAgain, nil
+	}
+	if j.pv.DeletionTimestamp == nil {
+		err := r.Delete(ctx, j.pv, client.Preconditions{ResourceVersion: &j.pv.ResourceVersion})
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	removed, err := r.dispatch(ctx, j, errand.Remove)
+	if removed != nil {
+		return reconcile.Result{}, client.IgnoreNotFound(r.removeFinalizer(ctx, j.pv))
+	}
+	if err != nil {
+		r.events.Post(ctx, j.pv, events.Warning("VolumeFailedDelete", "%v; %s", err, wayOut))
+	} else {
+		r.events.Post(ctx, j.pv, events.Normal("Removing", "a node is removing %s", j.record.describe()))
+	}
+	return lookAgain, nil
+}
+
+func (r *reconciler) removeFinalizer(ctx context.Context, pv *corev1.PersistentVolume) error {
+	return r.edit(ctx, pv, func() { controllerutil.RemoveFinalizer(pv, provision.FinalizerDirectory) })
 }

@@ -16,14 +16,16 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/internal/claims"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 // The parameters of a StorageClass.
 const (
-	paramFileSystem = "fileSystem"
+	paramFileSystem = provision.ParameterFileSystem
 	paramBasePath   = "basePath"
 	paramMode       = "mode"
-	paramNamespaces = "namespaces"
+	paramNamespaces = provision.ParameterNamespaces
 
 	defaultBasePath = "claims"
 	ownedMode       = 0o2770
@@ -37,13 +39,7 @@ type class struct {
 	basePath   string
 	// mode is nil for the default, and namespaces for all.
 	mode       *uint32
-	namespaces []string
-}
-
-// makesDirectories tells our classes from those of other provisioners, and from ours that make FSx file systems.
-func makesDirectories(sc *storagev1.StorageClass) bool {
-	_, named := sc.Parameters[paramFileSystem]
-	return sc.Provisioner == v1.DriverName && named
+	namespaces provision.Namespaces
 }
 
 func parseClass(sc *storagev1.StorageClass) (class, error) {
@@ -76,14 +72,7 @@ func (c *class) set(key, value string) (err error) {
 		}
 		c.mode = new(uint32(mode))
 	case paramNamespaces:
-		if c.namespaces = strings.Fields(strings.ReplaceAll(value, ",", " ")); len(c.namespaces) == 0 {
-			return errors.New("it is empty; list namespaces, or leave it out to allow all")
-		}
-		for _, name := range c.namespaces {
-			if len(validation.IsDNS1123Label(name)) > 0 {
-				return fmt.Errorf(`%.100q is not a namespace's name; write the list like "team-a, team-b"`, name)
-			}
-		}
+		c.namespaces, err = provision.ParseNamespaces(value)
 	default:
 		return fmt.Errorf("unknown; beside %s a class takes only %s, %s and %s", paramFileSystem, paramBasePath, paramMode, paramNamespaces)
 	}
@@ -114,9 +103,10 @@ func (c class) directoryFor(claim *corev1.PersistentVolumeClaim, namespace *core
 }
 
 func (c class) check(claim *corev1.PersistentVolumeClaim) error {
+	if err := c.namespaces.Check(claims.ClassOf(claim), claim.Namespace); err != nil {
+		return err
+	}
 	switch spec := claim.Spec; {
-	case c.namespaces != nil && !slices.Contains(c.namespaces, claim.Namespace):
-		return fmt.Errorf("StorageClass %s is not for namespace %s; see its parameters.%s", *spec.StorageClassName, claim.Namespace, paramNamespaces)
 	case spec.VolumeMode != nil && *spec.VolumeMode != corev1.PersistentVolumeFilesystem:
 		return errors.New("spec.volumeMode: a directory cannot be a block device; use Filesystem")
 	case spec.DataSource != nil || spec.DataSourceRef != nil:

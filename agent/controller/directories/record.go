@@ -5,17 +5,19 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/csi/claimdir"
 	"github.com/lustre-agent/lustre-agent/agent/csi/errand"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 const (
-	// recordKey is the annotation that marks a volume as a directory of ours. It is the finalizer's name too.
+	// recordKey is the annotation that holds a volume's [record].
 	recordKey     = v1.Group + "/directory"
 	recordVersion = 1
-	volumePrefix  = "pvc-"
 )
 
 // record is all that is needed to finish or undo the work, whatever becomes of the claim and the class.
@@ -39,17 +41,27 @@ func readRecord(pv *corev1.PersistentVolume) (record, error) {
 		return record{}, fmt.Errorf("annotation %s has version %d, but this controller reads version %d", recordKey, rec.Version, recordVersion)
 	}
 	// A copy of the volume under another name must not take the original's directory with it.
-	if pv.Name != volumePrefix+rec.Directory.Name {
-		return record{}, fmt.Errorf("annotation %s is that of the volume %s; remove it and the finalizer", recordKey, volumePrefix+rec.Directory.Name)
+	if pv.Name != rec.volumeName() {
+		return record{}, fmt.Errorf("annotation %s is that of the volume %s", recordKey, rec.volumeName())
 	}
 	return rec, nil
 }
 
 func (rec record) writeTo(pv *corev1.PersistentVolume) {
 	rec.Version = recordVersion
-	// A record holds nothing that JSON cannot.
-	data, _ := json.Marshal(rec)
-	pv.Annotations[recordKey] = string(data)
+	annotate(pv, recordKey, rec)
+}
+
+func annotate[Value record | source | retry](pv *corev1.PersistentVolume, key string, value Value) {
+	// These types hold nothing that JSON cannot.
+	data, _ := json.Marshal(value)
+	metav1.SetMetaDataAnnotation(&pv.ObjectMeta, key, string(data))
+}
+
+func (rec record) volumeName() string { return provision.VolumeName(types.UID(rec.Directory.Name)) }
+
+func (rec record) describe() string {
+	return fmt.Sprintf("directory %s of file system %s", rec.path(), rec.FileSystem)
 }
 
 func (rec record) isMade() bool { return rec.Directory.Inode != 0 }
