@@ -26,6 +26,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/integration/cluster"
 	"github.com/lustre-agent/lustre-agent/integration/ownmounts"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 // site is a file system, a class, a namespace and a node, all with one name. A tmpfs takes Lustre's place.
@@ -48,6 +49,8 @@ func (s site) addNode(name string) *corev1.Node {
 	node := &corev1.Node{ObjectMeta: meta("", name)}
 	node.Labels = map[string]string{v1.FileSystemLabel(s.name): v1.FileSystemReady}
 	s.create(node)
+	// With no node, what a test leaves undone costs the controllers of later tests no write.
+	s.Cleanup(func() { s.must(client.IgnoreNotFound(s.api.Delete(context.Background(), node))) })
 	return node
 }
 
@@ -100,6 +103,28 @@ func (s site) provision(name string) (*corev1.PersistentVolumeClaim, *corev1.Per
 	return claim, pv, dir
 }
 
+func (s site) askForMore(claim *corev1.PersistentVolumeClaim) {
+	s.Helper()
+	s.edit(claim, func() { claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("5Gi") })
+}
+
+func (s site) awaitGrown(claim *corev1.PersistentVolumeClaim) {
+	s.Helper()
+	s.awaitBound(s.name, claim.Name, func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.Status.Capacity.Storage().String() == "5Gi" && len(claim.Status.Conditions) == 0
+	})
+}
+
+func (s site) setPolicy(pv *corev1.PersistentVolume, policy corev1.PersistentVolumeReclaimPolicy) {
+	s.Helper()
+	s.edit(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = policy })
+}
+
+func (s site) retain(pv *corev1.PersistentVolume) {
+	s.Helper()
+	s.setPolicy(pv, corev1.PersistentVolumeReclaimRetain)
+}
+
 func (s site) wantData(dir string) {
 	s.Helper()
 	_, err := os.Stat(filepath.Join(dir, "data"))
@@ -122,20 +147,16 @@ func (s site) awaitNothingLeft() {
 }
 
 func TestDirectories(t *testing.T) {
-	newRig(t).startControllers(immortal)
-	for name, test := range map[string]func(rig){
-		"a claim's life":                 aClaimsLife,
-		"Retain keeps the data":          retainKeepsTheData,
-		"refusals name the cause":        refusalsNameTheCause,
-		"a swapped directory is refused": aSwappedDirectoryIsRefused,
-		"work moves off a lost node":     workMovesOffALostNode,
-		"many claims at once":            manyClaimsAtOnce,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(newRig(t))
-		})
-	}
+	inParallel(t, map[string]func(rig){
+		"a claim's life":                               aClaimsLife,
+		"Retain keeps the data":                        retainKeepsTheData,
+		"refusals name the cause":                      refusalsNameTheCause,
+		"a swapped directory is refused":               aSwappedDirectoryIsRefused,
+		"work moves off a lost node":                   workMovesOffALostNode,
+		"many claims at once":                          manyClaimsAtOnce,
+		"a claim's class is the one that a quota sees": aClaimsClassIsTheOneThatAQuotaSees,
+		"a volume that was bound again grows":          aVolumeThatWasBoundAgainGrows,
+	})
 }
 
 func aClaimsLife(r rig) {
@@ -149,10 +170,8 @@ func aClaimsLife(r rig) {
 	}
 	s.awaitEvent("one", "SizeNotEnforced")
 
-	s.edit(claim, func() { claim.Spec.Resources.Requests[corev1.ResourceStorage] = resource.MustParse("5Gi") })
-	s.awaitBound(s.name, "one", func(claim *corev1.PersistentVolumeClaim) bool {
-		return claim.Status.Capacity.Storage().String() == "5Gi"
-	})
+	s.askForMore(claim)
+	s.awaitGrown(claim)
 
 	// Deleting the volume first, and the class, neither takes the data early nor leaks it.
 	s.delete(pv)
@@ -166,7 +185,7 @@ func retainKeepsTheData(r rig) {
 	s := r.newSite("retain", map[string]string{})
 	s.startNode()
 	claim, pv, dir := s.provision("kept")
-	s.edit(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+	s.retain(pv)
 	s.delete(claim)
 	s.awaitGone(claim)
 	s.delete(pv)
@@ -203,7 +222,7 @@ func aSwappedDirectoryIsRefused(r rig) {
 	s.delete(claim)
 	s.awaitEvent(pv.Name, "is a symbolic link")
 	s.wantData(other)
-	s.edit(pv, func() { pv.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain })
+	s.retain(pv)
 	s.awaitGone(pv)
 }
 
@@ -242,6 +261,50 @@ func manyClaimsAtOnce(r rig) {
 	s.awaitNothingLeft()
 }
 
+func aClaimsClassIsTheOneThatAQuotaSees(r rig) {
+	s := r.newSite("classes", map[string]string{})
+	s.startNode()
+	disguised := newClaim(s.name, "disguised", s.name)
+	disguised.Annotations = map[string]string{
+		corev1.BetaStorageClassAnnotation: "unlimited",
+		provision.AnnotationProvisioner:   v1.DriverName,
+	}
+	annotated := newClaim(s.name, "annotated", "")
+	annotated.Spec.StorageClassName = nil
+	annotated.Annotations = map[string]string{corev1.BetaStorageClassAnnotation: s.name}
+	s.create(disguised)
+	s.provision("plain")
+	if volumes := s.volumesOf(s.name); len(volumes) != 1 {
+		s.Errorf("there are %d volumes; want none for the claim that a quota counts under another class", len(volumes))
+	}
+	s.create(annotated)
+	s.awaitBound(s.name, annotated.Name)
+}
+
+func aVolumeThatWasBoundAgainGrows(r rig) {
+	s := r.newSite("rebound", map[string]string{})
+	s.startNode()
+	first, pv, _ := s.provision("first")
+	s.retain(pv)
+	s.delete(first)
+	s.awaitGone(first)
+	second := newClaim(s.name, "second", s.name)
+	second.Spec.VolumeName = pv.Name
+	s.create(second)
+	s.bind(pv, second)
+	// By the end of another claim's provisioning, the controller has dealt with the volume's last change.
+	s.provision("later")
+	s.askForMore(second)
+	s.awaitGrown(second)
+}
+
+// bind gives a volume to a claim that asks for it, as an administrator would.
+func (s site) bind(pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) {
+	s.Helper()
+	s.edit(pv, func() { pv.Spec.ClaimRef = new(provision.ReferenceTo(claim)) })
+	s.awaitBound(claim.Namespace, claim.Name)
+}
+
 func TestDirectoriesWithTheControllerKilledAtEveryStep(t *testing.T) {
 	s := newRig(t).newSite("mortal", map[string]string{})
 	s.startNode()
@@ -254,8 +317,8 @@ func TestDirectoriesWithTheControllerKilledAtEveryStep(t *testing.T) {
 	s.awaitNothingLeft()
 	stop()
 
-	// The steps are: make the volume, post the errand, hand the volume over, withdraw the errand.
-	for steps := 1; steps <= 4; steps++ {
+	// The steps are: make the volume, stamp it, post the errand, hand the volume over, withdraw the errand.
+	for steps := 1; steps <= 5; steps++ {
 		claim := s.claim(fmt.Sprint("deleted-after-step-", steps))
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		s.must(runController(ctx, steps))

@@ -46,8 +46,7 @@ func (r rig) awaitNoVolumes(fileSystem string) {
 }
 
 func TestNamespaceVolumes(t *testing.T) {
-	newRig(t).startControllers(immortal)
-	for name, test := range map[string]func(rig){
+	inParallel(t, map[string]func(rig){
 		"each mode gets a claim":            eachModeGetsAClaim,
 		"a deleted claim comes back":        aDeletedClaimComesBack,
 		"a stranger's claim is left alone":  aStrangersClaimIsLeftAlone,
@@ -55,12 +54,7 @@ func TestNamespaceVolumes(t *testing.T) {
 		"a change waits for pods":           aChangeWaitsForPods,
 		"identity shuts a namespace out":    identityShutsANamespaceOut,
 		"a deleted resource waits for pods": aDeletedResourceWaitsForOtherVolumes,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(newRig(t))
-		})
-	}
+	})
 }
 
 func eachModeGetsAClaim(r rig) {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -30,7 +32,11 @@ import (
 	"github.com/lustre-agent/lustre-agent/integration/ownmounts"
 )
 
-var shared *cluster.Cluster
+var (
+	shared *cluster.Cluster
+	// account is the controller's service account, with the rights that the chart gives it by default.
+	account *rest.Config
+)
 
 func TestMain(m *testing.M) {
 	isolate.ServeIfChild()
@@ -46,9 +52,32 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	code := m.Run()
+	code := 1
+	if account, err = installAccount(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+	} else {
+		code = m.Run()
+	}
 	shared.Close()
 	os.Exit(code)
+}
+
+func installAccount() (*rest.Config, error) {
+	root, err := cluster.RepositoryRoot()
+	if err != nil {
+		return nil, err
+	}
+	helm := exec.Command("helm", "template", filepath.Join(root, "daemonset"), "--kube-version=1.34.0", "--namespace=default",
+		"--show-only=templates/controller-rbac.yaml", "--show-only=templates/volumes.yaml", "--show-only=templates/node-policy.yaml")
+	helm.Stderr = os.Stderr
+	manifest, err := helm.Output()
+	if err != nil {
+		return nil, fmt.Errorf("render the chart: %w", err)
+	}
+	if err := shared.Apply(string(manifest)); err != nil {
+		return nil, err
+	}
+	return shared.ServiceAccount("default", "lustre-agent-controller", "")
 }
 
 type rig struct {
@@ -62,6 +91,17 @@ func newRig(t *testing.T) rig {
 		t.Fatal(err)
 	}
 	return rig{t, api}
+}
+
+// inParallel runs tests that share one controller.
+func inParallel(t *testing.T, tests map[string]func(rig)) {
+	newRig(t).startControllers(immortal)
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newRig(t))
+		})
+	}
 }
 
 func (r rig) must(err error) {
@@ -106,17 +146,36 @@ func (r rig) awaitGone(object client.Object) {
 	})
 }
 
+// await reads the object until holds is true.
+func (r rig) await(object client.Object, what string, holds func() bool) {
+	r.Helper()
+	cluster.Eventually(r, func() error {
+		// Decoding adds to a map, and removes nothing from it.
+		object.SetAnnotations(nil)
+		if err := r.read(object); err != nil || !holds() {
+			return errors.Join(err, fmt.Errorf("want %s: %+v", what, object))
+		}
+		return nil
+	})
+}
+
+// events returns a line for each event of the objects that have this name.
+func (r rig) events(about string) string {
+	r.Helper()
+	var events corev1.EventList
+	r.must(r.api.List(r.Context(), &events, client.MatchingFields{"involvedObject.name": about}))
+	var lines []string
+	for _, event := range events.Items {
+		lines = append(lines, event.Reason+": "+event.Message)
+	}
+	return strings.Join(lines, "\n")
+}
+
 func (r rig) awaitEvent(about, words string) {
 	r.Helper()
 	cluster.Eventually(r, func() error {
-		var events corev1.EventList
-		err := r.api.List(r.Context(), &events, client.MatchingFields{"involvedObject.name": about})
-		var seen []string
-		for _, event := range events.Items {
-			seen = append(seen, event.Reason+": "+event.Message)
-		}
-		if !strings.Contains(strings.Join(seen, "\n"), words) {
-			return errors.Join(err, fmt.Errorf("no event of %s says %q: %q", about, words, seen))
+		if seen := r.events(about); !strings.Contains(seen, words) {
+			return fmt.Errorf("no event of %s says %q: %q", about, words, seen)
 		}
 		return nil
 	})
@@ -211,7 +270,7 @@ func (m *mortal) wrap(next http.RoundTripper) http.RoundTripper {
 func runController(ctx context.Context, writes int) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	config := rest.CopyConfig(shared.Config)
+	config := rest.CopyConfig(account)
 	config.Wrap((&mortal{writes: writes, die: cancel}).wrap)
 	mgr, err := controller.NewManager(config, controller.Options{Namespace: "default"})
 	if err == nil {

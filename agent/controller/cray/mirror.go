@@ -17,26 +17,24 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/lustre-agent/lustre-agent/agent/api/cray"
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 const (
 	// The resources are few, and a list copes with a CRD that comes and goes, where an informer does not.
 	pollInterval = 5 * time.Second
 	syncTimeout  = time.Minute
-	// eventInterval is well within the hour that a cluster keeps an event.
-	eventInterval = 20 * time.Minute
 )
 
 type mirrorer struct {
 	client.Client
 	api    rest.Interface
-	events events.EventRecorder
+	events *events.Poster
 	// trusted has the namespaces in order of precedence.
 	trusted []string
 	// reported is when each standing refusal was last made an event.
@@ -66,7 +64,7 @@ func newMirrorer(mgr manager.Manager, trusted []string) (*mirrorer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &mirrorer{Client: mgr.GetClient(), api: raw.RESTClient(), events: mgr.GetEventRecorder(v1.Group), trusted: trusted}, nil
+	return &mirrorer{Client: mgr.GetClient(), api: raw.RESTClient(), events: events.NewPoster(mgr.GetClient()), trusted: trusted}, nil
 }
 
 func (m *mirrorer) sync(ctx context.Context, now time.Time) error {
@@ -84,7 +82,7 @@ func (m *mirrorer) sync(ctx context.Context, now time.Time) error {
 		return err
 	}
 	p := makePlan(resources, ours.Items, now)
-	m.report(p.refusals, now)
+	m.report(ctx, p.refusals, now)
 
 	var errs []error
 	done := func(action string, fs *v1.LustreFileSystem, err error) {
@@ -131,20 +129,19 @@ func (m *mirrorer) list(ctx context.Context, namespace string) ([]cray.FileSyste
 	return list.Items, nil
 }
 
-func (m *mirrorer) report(refusals []refusal, now time.Time) {
+func (m *mirrorer) report(ctx context.Context, refusals []refusal, now time.Time) {
 	reported := map[string]time.Time{}
 	for _, r := range refusals {
 		key := string(r.resource.UID) + r.cause.Error()
-		if reported[key] = m.reported[key]; now.Sub(reported[key]) < eventInterval {
+		if reported[key] = m.reported[key]; now.Sub(reported[key]) < events.RepeatEvery {
 			continue
 		}
 		reported[key] = now
-		slog.Warn("a Cray file system is not mirrored", "source", sourceOf(r.resource), "cause", r.cause)
-		about := &corev1.ObjectReference{
+		about := corev1.ObjectReference{
 			APIVersion: r.resource.APIVersion, Kind: cray.Kind,
 			Namespace: r.resource.Namespace, Name: r.resource.Name, UID: r.resource.UID,
 		}
-		m.events.Eventf(about, nil, corev1.EventTypeWarning, "NotMirrored", "Mirror", "%.900s", r.cause.Error())
+		m.events.PostTo(ctx, about, events.Warning("NotMirrored", "%v", r.cause))
 	}
 	m.reported = reported
 }

@@ -21,6 +21,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 // Options hold the part's times. [DefaultOptions] has the ones that the documentation promises.
@@ -66,7 +67,9 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		Watches(&corev1.Node{}, gather, nodeChanges).
 		Watches(&corev1.Pod{}, gather).
 		WithOptions(controller.Options{RateLimiter: retries(options.StatusInterval)}).
-		Complete(&statusReconciler{client: mgr.GetClient(), options: options, earliest: map[types.UID]time.Time{}})
+		Complete(&statusReconciler{
+			client: mgr.GetClient(), events: events.NewPoster(mgr.GetClient()), options: options, earliest: map[types.UID]time.Time{},
+		})
 }
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]

@@ -21,11 +21,13 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 // statusReconciler keeps the status and the finalizer of every file system.
 type statusReconciler struct {
 	client  client.Client
+	events  *events.Poster
 	options Options
 	// earliest is when each file system's status may next be written.
 	earliest map[types.UID]time.Time
@@ -50,8 +52,10 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (
 		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
 			failures = append(failures, fmt.Errorf("file system %s: %w", fs.Name, err))
 		}
-		if wait > 0 && (result.RequeueAfter == 0 || wait < result.RequeueAfter) {
-			result.RequeueAfter = wait
+		for _, wait := range []time.Duration{wait, r.announceHolders(ctx, fs, nodes)} {
+			if wait > 0 && (result.RequeueAfter == 0 || wait < result.RequeueAfter) {
+				result.RequeueAfter = wait
+			}
 		}
 		earliest[fs.UID] = r.earliest[fs.UID]
 	}
@@ -156,17 +160,25 @@ func (r *statusReconciler) writeStatus(ctx context.Context, fs *v1.LustreFileSys
 }
 
 func (r *statusReconciler) announceOutage(ctx context.Context, fs *v1.LustreFileSystem) error {
-	now := metav1.Now()
-	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: fmt.Sprintf("%s.%x", fs.Name, now.UnixNano())},
-		InvolvedObject: corev1.ObjectReference{APIVersion: v1.APIVersion, Kind: v1.FileSystemKind, Name: fs.Name, UID: fs.UID},
-		Type:           corev1.EventTypeWarning,
-		Reason:         string(fleet.Outage),
-		Message:        meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady).Message,
-		Source:         corev1.EventSource{Component: "lustre-agent-controller"},
-		FirstTimestamp: now, LastTimestamp: now, Count: 1,
-	}
+	about := corev1.ObjectReference{APIVersion: v1.APIVersion, Kind: v1.FileSystemKind, Name: fs.Name, UID: fs.UID}
+	event := events.Warning(string(fleet.Outage), "%s", meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady).Message)
 	return retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, func() error {
-		return client.IgnoreAlreadyExists(r.client.Create(ctx, event))
+		return r.events.Send(ctx, about, event)
 	})
+}
+
+// announceHolders names the nodes that hold up a deletion, and returns when to do so again, or zero.
+// It repeats the stored status, so a large fleet that unmounts node by node causes one event in an interval.
+func (r *statusReconciler) announceHolders(ctx context.Context, fs *v1.LustreFileSystem, nodes []fleet.Node) time.Duration {
+	// Nodes do not begin to unmount while the volumes' finalizer is there, and that has events of its own.
+	if fs.DeletionTimestamp == nil || controllerutil.ContainsFinalizer(fs, v1.FinalizerVolumes) || len(fleet.Holders(fs, nodes)) == 0 {
+		return 0
+	}
+	if early := r.options.StatusInterval - time.Since(fs.DeletionTimestamp.Time); early > 0 {
+		return early
+	}
+	if ready := meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady); ready != nil && ready.Reason == string(fleet.Deleting) {
+		r.events.Post(ctx, fs, events.Warning("WaitingForNodes", "%s", ready.Message))
+	}
+	return events.RepeatEvery
 }

@@ -17,7 +17,7 @@ import (
 // create makes the volume. Its claim follows in the pass that the new volume sets off.
 func (r *reconciler) create(ctx context.Context, fs *v1.LustreFileSystem, wanted *corev1.PersistentVolume) error {
 	claim, err := lookup.Find[corev1.PersistentVolumeClaim](ctx, r, claimKey(wanted))
-	if err != nil || r.isTaken(fs, claim, wanted) {
+	if err != nil || r.isTaken(ctx, fs, claim, wanted) {
 		return err
 	}
 	other, err := lookup.Find[corev1.PersistentVolume](ctx, r, client.ObjectKeyFromObject(wanted))
@@ -25,19 +25,19 @@ func (r *reconciler) create(ctx context.Context, fs *v1.LustreFileSystem, wanted
 		return err
 	}
 	if other != nil && other.Labels[volume.FileSystemLabel] != fs.Name {
-		r.warn(fs, "NameTaken", "claim %s is not made: the volume %s is somebody else's; delete that", claimKey(wanted), wanted.Name)
+		r.warn(ctx, fs, "NameTaken", "claim %s is not made: the volume %s is somebody else's; delete that", claimKey(wanted), wanted.Name)
 		// No watch leads from a stranger's volume to this resource.
 		return fmt.Errorf("the volume %s is somebody else's", wanted.Name)
 	}
 	return r.createObject(ctx, fs, wanted)
 }
 
-func (r *reconciler) isTaken(fs *v1.LustreFileSystem, claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume) bool {
+func (r *reconciler) isTaken(ctx context.Context, fs *v1.LustreFileSystem, claim *corev1.PersistentVolumeClaim, pv *corev1.PersistentVolume) bool {
 	if claim == nil || claim.Spec.VolumeName == pv.Name {
 		return false
 	}
 	if claim.Labels[volume.FileSystemLabel] != fs.Name {
-		r.warn(fs, "NameTaken", "claim %s exists and is not this file system's, so it is left alone; delete it, or set another claimName",
+		r.warn(ctx, fs, "NameTaken", "claim %s exists and is not this file system's, so it is left alone; delete it, or set another claimName",
 			client.ObjectKeyFromObject(claim))
 	}
 	return true
@@ -51,7 +51,7 @@ func (r *reconciler) keepClaim(ctx context.Context, fs *v1.LustreFileSystem, pv,
 	}
 	// Unbinding on the word of a stale cache would take the volume from a claim that is in use.
 	claim, err = lookup.Find[corev1.PersistentVolumeClaim](ctx, r.live, claimKey(wanted))
-	if err != nil || r.isTaken(fs, claim, pv) {
+	if err != nil || r.isTaken(ctx, fs, claim, pv) {
 		return err
 	}
 	if !reserves(pv, claim) {
@@ -106,6 +106,6 @@ func (r *reconciler) createObject(ctx context.Context, fs *v1.LustreFileSystem, 
 	if err == nil || apierrors.IsAlreadyExists(err) {
 		return nil
 	}
-	r.warn(fs, "ClaimNotMade", "%s: %v", client.ObjectKeyFromObject(object), err)
+	r.warn(ctx, fs, "ClaimNotMade", "%s: %v", client.ObjectKeyFromObject(object), err)
 	return err
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +21,8 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
 	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
+	"github.com/lustre-agent/lustre-agent/internal/events"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 const (
@@ -37,13 +38,12 @@ type reconciler struct {
 	client.Client
 	// live reads past the cache.
 	live   client.Reader
-	events record.EventRecorder
+	events *events.Poster
 }
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager) error {
-	// The newer recorder merges events that differ only in their message, which here names the pods.
-	r := &reconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorderFor(v1.Group)}
+	r := &reconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader(), events: events.NewPoster(mgr.GetClient())}
 	return builder.ControllerManagedBy(mgr).Named("volumes").
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: 4,
@@ -93,8 +93,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	alive := fs != nil && fs.DeletionTimestamp == nil
 	if alive {
 		if err := fs.Validate(); err != nil {
-			r.warn(fs, "InvalidConfig", "volumes stay as they are: %v", err)
-			return reconcile.Result{}, nil
+			r.warn(ctx, fs, "InvalidConfig", "volumes stay as they are: %v", err)
+			return reconcile.Result{RequeueAfter: events.RepeatEvery}, nil
 		}
 		if len(fs.Spec.Namespaces)+len(volumes.Items) > 0 {
 			if err := r.changeFinalizer(ctx, fs, controllerutil.AddFinalizer); err != nil {
@@ -103,15 +103,40 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 	}
 	waiting, err := r.converge(ctx, fs, volumes.Items)
+	deleted := fs != nil && !alive
+	if deleted && r.reportDirectories(ctx, fs, volumes.Items) {
+		waiting = true
+	}
 	switch {
 	case err != nil:
+		if deleted {
+			r.warn(ctx, fs, "RemovalFailed", "the deletion waits until its volumes can be removed: %v", err)
+		}
 		return reconcile.Result{}, err
 	case waiting:
 		return reconcile.Result{RequeueAfter: podPoll}, nil
-	case fs != nil && !alive:
-		return reconcile.Result{}, r.changeFinalizer(ctx, fs, controllerutil.RemoveFinalizer)
+	case deleted:
+		return r.letGo(ctx, fs)
+	case alive || len(volumes.Items) > 0:
+		// This renews the events of whatever is still wrong.
+		return reconcile.Result{RequeueAfter: events.RepeatEvery}, nil
 	}
 	return reconcile.Result{}, nil
+}
+
+// letGo takes our finalizer off a deleted resource, unless it has a directory that the cache has yet to show.
+func (r *reconciler) letGo(ctx context.Context, fs *v1.LustreFileSystem) (reconcile.Result, error) {
+	if !controllerutil.ContainsFinalizer(fs, v1.FinalizerVolumes) {
+		return reconcile.Result{}, nil
+	}
+	var volumes corev1.PersistentVolumeList
+	if err := r.live.List(ctx, &volumes, client.MatchingLabels{volume.FileSystemLabel: fs.Name}); err != nil {
+		return reconcile.Result{}, err
+	}
+	if r.reportDirectories(ctx, fs, volumes.Items) {
+		return reconcile.Result{RequeueAfter: podPoll}, nil
+	}
+	return reconcile.Result{}, r.changeFinalizer(ctx, fs, controllerutil.RemoveFinalizer)
 }
 
 // converge does all that it can: one namespace's trouble does not hold up the next. fs is nil if it has gone.
@@ -126,7 +151,8 @@ func (r *reconciler) converge(ctx context.Context, fs *v1.LustreFileSystem, volu
 		pv := &volumes[i]
 		done, err := true, error(nil)
 		if pv.Labels[keptLabel] != "true" {
-			if fs != nil && fs.DeletionTimestamp != nil {
+			// A directory that is yet to be removed holds the resource whatever its pods do.
+			if fs != nil && fs.DeletionTimestamp != nil && !provision.HasRemovalToCome(pv) {
 				done, err = r.isIdle(ctx, fs, pv, users)
 			}
 		} else if fate := grants.judge(pv); fate == keep {
@@ -152,8 +178,8 @@ func (r *reconciler) changeFinalizer(ctx context.Context, fs *v1.LustreFileSyste
 	return client.IgnoreNotFound(r.Patch(ctx, fs, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
 }
 
-func (r *reconciler) warn(fs *v1.LustreFileSystem, reason, format string, args ...any) {
+func (r *reconciler) warn(ctx context.Context, fs *v1.LustreFileSystem, reason, format string, args ...any) {
 	if fs != nil {
-		r.events.Eventf(fs, corev1.EventTypeWarning, reason, format, args...)
+		r.events.Post(ctx, fs, events.Warning(reason, format, args...))
 	}
 }

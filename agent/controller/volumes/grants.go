@@ -42,7 +42,7 @@ func (r *reconciler) readGrants(ctx context.Context, fs *v1.LustreFileSystem) (g
 		}
 		if err := fs.CheckNamespace(name, namespace.Labels, namespace.Annotations); err != nil {
 			g.barred[name] = true
-			r.warn(fs, "IdentityNotEnforced", "%v", err)
+			r.warn(ctx, fs, "IdentityNotEnforced", "%v", err)
 			continue
 		}
 		if fs.DeletionTimestamp != nil {
@@ -51,7 +51,7 @@ func (r *reconciler) readGrants(ctx context.Context, fs *v1.LustreFileSystem) (g
 		for _, claim := range fs.Claims(name) {
 			pv := newVolume(claim, fs.EffectiveScheduling())
 			if other := g.volumes[pv.Name]; other != nil {
-				r.warn(fs, "NameTaken", "namespaces %s and %s would both have the volume %s", other.Spec.ClaimRef.Namespace, name, pv.Name)
+				r.warn(ctx, fs, "NameTaken", "namespaces %s and %s would both have the volume %s", other.Spec.ClaimRef.Namespace, name, pv.Name)
 				continue
 			}
 			g.volumes[pv.Name] = pv

@@ -4,16 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/lustre-agent/lustre-agent/internal/claims"
 )
 
-const (
-	podsAtOnce = 500
-	maxNamed   = 10
-)
+const podsAtOnce = 500
 
 // podIndex lists a namespace's pods at most once, and lives for one pass.
 type podIndex struct {
@@ -46,10 +44,7 @@ func (index *podIndex) using(ctx context.Context, claim *corev1.PersistentVolume
 }
 
 func namesClaim(pod *corev1.Pod, claim string) bool {
-	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim ||
-			v.Ephemeral != nil && pod.Name+"-"+v.Name == claim
-	})
+	return slices.ContainsFunc(claims.OfPod(pod), func(use claims.Use) bool { return use.Claim == claim })
 }
 
 func isScheduled(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }
@@ -65,11 +60,4 @@ func hasStarted(pod *corev1.Pod) bool {
 	}
 	return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 		func(container corev1.ContainerStatus) bool { return container.ContainerID != "" })
-}
-
-func nameSome(names []string) string {
-	if len(names) <= maxNamed {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxNamed], ", "), len(names)-maxNamed)
 }
