@@ -5,12 +5,16 @@ metadata:
   name: fsx
 provisioner: lustre-agent.io
 parameters:
+  # Whoever may use the class can read the bucket, so say who. Without this, all may.
+  # namespaces: team-a, team-b
   subnetId: subnet-0123456789abcdef0
   securityGroupIds: sg-0123456789abcdef0
   deploymentType: PERSISTENT_2
   perUnitStorageThroughput: "250"
   s3ImportPath: s3://example-training-data
   autoImportPolicy: NEW_CHANGED
+  # Write new and changed files back to the bucket before the file system is deleted.
+  # exportBeforeDelete: "true"
 mountOptions: [flock, noatime]
 allowVolumeExpansion: true
 reclaimPolicy: Delete

@@ -157,7 +157,8 @@ func (s *site) checkOrderIsFinished() {
 		s.t.Errorf("the volume has %s, and FSx made %d file systems; want 2400Gi, and no fourth", size, s.fsx.Created())
 	}
 	options := s.kubectl("get", "lustrefilesystems.lustre-agent.io/"+pv.Name, "--output=jsonpath={.spec.mountOptions}")
-	if options != `["flock","noatime"]` {
+	// An order that the first release took has no nosuid and nodev.
+	if options != `["flock","noatime"]` && options != `["flock","noatime","nosuid","nodev"]` {
 		s.t.Errorf("the ordered file system has the mount options %s; want those of the deleted class", options)
 	}
 }

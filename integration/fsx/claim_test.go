@@ -44,9 +44,11 @@ func serve(t *testing.T, l *lab.Lab, handler http.Handler) (url string) {
 
 func newSite(t *testing.T) *site {
 	l := lab.New(t)
-	policy, err := fsxserver.DocumentedPolicy()
+	s := &site{Cluster: kubenode.New(t, l), api: &fsxserver.Server{DNSName: dnsName, MountName: "testfs"}}
+	clusterID, err := s.Kubectl("get", "namespace", "kube-system", "--output=jsonpath={.metadata.uid}")
 	lab.Check(t, err)
-	s := &site{Cluster: kubenode.New(t, l), api: &fsxserver.Server{DNSName: dnsName, MountName: "testfs", Policy: policy}}
+	s.api.Policy, err = fsxserver.DocumentedPolicy(strings.TrimSpace(clusterID))
+	lab.Check(t, err)
 	s.apiURL = serve(t, l, s.api)
 	s.server = l.Server(t, lab.ServerOptions{}, "testfs")
 	stop, err := l.ServeDNS(map[string]netip.Addr{dnsName: s.server.Addr()})

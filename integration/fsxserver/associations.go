@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // Association is a data repository association, and the request for one.
@@ -15,7 +14,7 @@ type Association struct {
 	FileSystemPath              string
 	DataRepositoryPath          string
 	BatchImportMetaDataOnCreate bool
-	S3                          struct{ AutoImportPolicy, AutoExportPolicy struct{ Events []string } }
+	S3                          struct{ AutoImportPolicy, AutoExportPolicy eventPolicy }
 	Tags                        []Tag
 	Lifecycle                   string
 	FailureDetails              *failure `json:",omitempty"`
@@ -25,6 +24,8 @@ type Association struct {
 	described    bool
 	looksForTask int
 }
+
+type eventPolicy struct{ Events []string }
 
 func (a *Association) isImporting() bool { return a.Import == "PENDING" || a.Import == "EXECUTING" }
 
@@ -50,6 +51,7 @@ func (s *Server) createAssociation(a Association) (any, *Error) {
 		}
 		failure = cmp.Or(
 			a.check(fs, s.associationsOf(fs.ID)),
+			s.authorize(access{action: "fsx:CreateDataRepositoryAssociation", resource: arnOfFSx + "association/*"}),
 			s.authorizeTags("association", a.Tags),
 			s.authorizeLink(a.DataRepositoryPath),
 		)
@@ -101,43 +103,46 @@ func (s *Server) describeAssociations(r associationQuery) (any, *Error) {
 	return answer, nil
 }
 
-// startImport counts one look for an association's task, and lets the task appear after [lateLooks].
-func (s *Server) startImport(a *Association) {
-	if a.Lifecycle != "AVAILABLE" || !a.BatchImportMetaDataOnCreate || s.faults.Frozen || s.faults.NoImportTask {
-		return
-	}
-	a.looksForTask++
-	if a.looksForTask > lateLooks {
-		a.Import = cmp.Or(a.Import, "PENDING")
+// ChangeAssociation edits an association behind its owner's back.
+func (s *Server) ChangeAssociation(id string, change func(*Association)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a := s.findAssociation(id); a != nil {
+		change(a)
 	}
 }
 
-func (s *Server) describeTasks(r associationQuery) (any, *Error) {
-	matching, refused := s.matching(r)
-	if refused != nil {
-		return nil, refused
+func (s *Server) findAssociation(id string) *Association {
+	if i := slices.IndexFunc(s.associations, func(a *Association) bool { return a.ID == id }); i >= 0 {
+		return s.associations[i]
 	}
-	var answer struct {
-		DataRepositoryTasks []map[string]string
-		NextToken           string `json:",omitempty"`
-	}
-	if r.NextToken == "" {
-		for _, a := range matching {
-			s.startImport(a)
+	return nil
+}
+
+type associationUpdate struct {
+	ID                 string `json:"AssociationId"`
+	ClientRequestToken string
+	S3                 struct{ AutoImportPolicy, AutoExportPolicy *eventPolicy }
+}
+
+// updateAssociation takes an empty list of events to turn a policy off. What becomes of a policy that is left out is
+// unconfirmed: here automatic import stops, and automatic export goes on.
+func (s *Server) updateAssociation(r associationUpdate) (any, *Error) {
+	return once(s, r.ClientRequestToken, r, func() (any, *Error) {
+		a := s.findAssociation(r.ID)
+		if a == nil {
+			return nil, refusal("DataRepositoryAssociationNotFound", "there is no association %s", r.ID)
 		}
-	}
-	matching, answer.NextToken = page(slices.DeleteFunc(matching, func(a *Association) bool { return a.Import == "" }), r.NextToken)
-	for _, a := range matching {
-		switch {
-		case s.faults.Frozen:
-		case a.Import == "PENDING":
-			a.Import = "EXECUTING"
-		case a.Import == "EXECUTING":
-			a.Import = cmp.Or(s.faults.ImportEnds, "SUCCEEDED")
+		busy := rule{source: "unconfirmed", text: "the association is " + a.Lifecycle, broken: a.Lifecycle != "AVAILABLE"}
+		if failure := firstBroken([]rule{busy}); failure != nil {
+			return nil, failure
 		}
-		answer.DataRepositoryTasks = append(answer.DataRepositoryTasks, map[string]string{
-			"TaskId": strings.Replace(a.ID, "dra", "task", 1), "Type": "IMPORT_METADATA_FROM_REPOSITORY", "Lifecycle": a.Import,
-		})
-	}
-	return answer, nil
+		a.S3.AutoImportPolicy = *cmp.Or(r.S3.AutoImportPolicy, &eventPolicy{})
+		if export := r.S3.AutoExportPolicy; export != nil && export.Events != nil {
+			a.S3.AutoExportPolicy = *export
+		}
+		a.Lifecycle = "UPDATING"
+		a.described = false
+		return struct{ Association *Association }{a}, nil
+	})
 }

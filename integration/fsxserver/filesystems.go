@@ -11,6 +11,7 @@ import (
 // FileSystem has the API's field names.
 type FileSystem struct {
 	ID                    string `json:"FileSystemId"`
+	ResourceARN           string
 	FileSystemType        string
 	FileSystemTypeVersion string
 	Lifecycle             string
@@ -25,6 +26,8 @@ type FileSystem struct {
 	LustreConfiguration   *Lustre  `json:",omitempty"`
 	FailureDetails        *failure `json:",omitempty"`
 	AdministrativeActions []action `json:",omitempty"`
+	// Unexported is how many files are not in S3. A test sets it, to stand for what pods write.
+	Unexported int `json:"-"`
 
 	described           bool
 	looksWhileAvailable int
@@ -85,6 +88,7 @@ func (s *Server) Add(fs FileSystem) string {
 func (s *Server) add(fs *FileSystem) *FileSystem {
 	s.created++
 	fs.ID = fmt.Sprintf("fs-%017x", s.created)
+	fs.ResourceARN = arnOfFileSystems + fs.ID
 	fs.DNSName = cmp.Or(s.DNSName, fs.ID+".fsx.invalid")
 	fs.CreationTime = now()
 	fs.FileSystemType, fs.Lifecycle = cmp.Or(fs.FileSystemType, "LUSTRE"), cmp.Or(fs.Lifecycle, "AVAILABLE")
@@ -269,15 +273,12 @@ func (s *Server) deleteFileSystem(r changeRequest) (any, *Error) {
 	if failure != nil {
 		return nil, failure
 	}
-	associations := s.associationsOf(fs.ID)
-	if failure := checkDeletion(fs, associations); failure != nil {
-		for _, a := range associations {
-			if a.isImporting() {
-				a.Import = "SUCCEEDED" // by the next try
-			}
-		}
+	busy := refusal("BadRequest", "a data repository task is pending or running [DeleteFileSystem]")
+	if failure := cmp.Or(s.refuseWhileBusy(fs.ID, busy), checkDeletion(fs)); failure != nil {
 		return nil, failure
 	}
+	s.lostFiles += fs.Unexported
+	fs.Unexported = 0
 	fs.Lifecycle, fs.AdministrativeActions, fs.described = "DELETING", nil, false
 	return map[string]string{"FileSystemId": fs.ID, "Lifecycle": fs.Lifecycle}, nil
 }

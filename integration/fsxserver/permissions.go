@@ -1,6 +1,7 @@
 package fsxserver
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 )
@@ -8,9 +9,10 @@ import (
 // What each call needs of the caller's policy. The permissions for a KMS key are not checked.
 
 const (
-	account    = "111122223333"
-	arnOfFSx   = "arn:aws:fsx:" + Region + ":" + account + ":"
-	arnOfRoles = "arn:aws:iam::" + account + ":role/aws-service-role/"
+	account          = "111122223333"
+	arnOfFSx         = "arn:aws:fsx:" + Region + ":" + account + ":"
+	arnOfFileSystems = arnOfFSx + "file-system/"
+	arnOfRoles       = "arn:aws:iam::" + account + ":role/aws-service-role/"
 )
 
 func (s *Server) authorize(needs ...access) *Error {
@@ -24,31 +26,49 @@ func (s *Server) authorize(needs ...access) *Error {
 	return nil
 }
 
-// accessFor is an operation's own action, on the file system that the request names if it names one.
+// accessFor is an operation's own action, on the file system or association that the request names if it names one.
 func (s *Server) accessFor(action string, body []byte) access {
 	need := access{action: action, resource: "*", context: map[string]string{}}
 	var request struct {
-		ID string `json:"FileSystemId"`
+		FileSystemID  string `json:"FileSystemId"`
+		AssociationID string `json:"AssociationId"`
+		ResourceARN   string
+		Tags          []Tag
 	}
-	if json.Unmarshal(body, &request) != nil || request.ID == "" {
+	if json.Unmarshal(body, &request) != nil {
 		return need
 	}
-	need.resource = arnOfFSx + "file-system/" + request.ID
-	// Unconfirmed: a file system that has gone has no tags, so a policy that asks for one denies the call.
-	if fs, missing := s.find(request.ID); missing == nil {
-		for _, tag := range fs.Tags {
-			need.context["aws:ResourceTag/"+tag.Key] = tag.Value
+	need.addTags("aws:RequestTag/", request.Tags)
+	if a := s.findAssociation(request.AssociationID); a != nil {
+		need.resource = arnOfFSx + "association/" + a.FileSystemID + "/" + a.ID
+		need.addTags("aws:ResourceTag/", a.Tags)
+	}
+	if id := cmp.Or(request.FileSystemID, strings.TrimPrefix(request.ResourceARN, arnOfFileSystems)); id != "" {
+		need.resource = arnOfFileSystems + id
+		// Unconfirmed: a file system that has gone has no tags, so a policy that asks for one denies the call.
+		if fs, missing := s.find(id); missing == nil {
+			need.addTags("aws:ResourceTag/", fs.Tags)
 		}
 	}
 	return need
 }
 
-// authorizeTags follows the guide's "Grant permission to tag resources during creation".
+func (a access) addTags(keyPrefix string, tags []Tag) {
+	for _, tag := range tags {
+		a.context[keyPrefix+tag.Key] = tag.Value
+	}
+}
+
+// authorizeTags follows the guide's "Grant permission to tag resources during creation". What is being created
+// has an asterisk in place of its ID, as in the guide's "API permissions" and in FSx's own refusals.
+// Unconfirmed: it has no tags of its own yet.
 func (s *Server) authorizeTags(resourceType string, tags []Tag) *Error {
 	if len(tags) == 0 {
 		return nil
 	}
-	return s.authorize(access{action: "fsx:TagResource", resource: arnOfFSx + resourceType + "/*"})
+	need := access{action: "fsx:TagResource", resource: arnOfFSx + resourceType + "/*", context: map[string]string{}}
+	need.addTags("aws:RequestTag/", tags)
+	return s.authorize(need)
 }
 
 // authorizeServiceRole follows the guide's "Using service-linked roles", for an account that lacks the role so far.

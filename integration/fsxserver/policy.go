@@ -28,7 +28,7 @@ type statement struct {
 	Condition struct{ StringEquals, Null map[string]string }
 }
 
-// patterns are written as one string or as a list. In each, * stands for any text.
+// patterns are written as one string or as a list. In each, * stands for any text, and ${*} for an asterisk.
 type patterns []*regexp.Regexp
 
 func (p *patterns) UnmarshalJSON(text []byte) error {
@@ -38,8 +38,9 @@ func (p *patterns) UnmarshalJSON(text []byte) error {
 			return err
 		}
 	}
+	wildcards := strings.NewReplacer(regexp.QuoteMeta("${*}"), `\*`, `\*`, ".*")
 	for _, pattern := range list {
-		*p = append(*p, regexp.MustCompile("^"+strings.ReplaceAll(regexp.QuoteMeta(pattern), `\*`, ".*")+"$"))
+		*p = append(*p, regexp.MustCompile("^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$"))
 	}
 	return nil
 }
@@ -48,8 +49,8 @@ func (p patterns) match(name string) bool {
 	return slices.ContainsFunc(p, func(pattern *regexp.Regexp) bool { return pattern.MatchString(name) })
 }
 
-// DocumentedPolicy reads the policy that docs/fsx.md tells users to give the controller.
-func DocumentedPolicy() (*Policy, error) {
+// DocumentedPolicy reads the policy that docs/fsx.md tells users to give the controller of a cluster.
+func DocumentedPolicy(clusterID string) (*Policy, error) {
 	root, err := cluster.RepositoryRoot()
 	if err != nil {
 		return nil, err
@@ -64,7 +65,7 @@ func DocumentedPolicy() (*Policy, error) {
 	if !found {
 		return nil, errors.New(`docs/fsx.md has no JSON block under "IAM policy"`)
 	}
-	return parsePolicy(block)
+	return parsePolicy(bytes.ReplaceAll(block, []byte("CLUSTER_ID"), []byte(clusterID)))
 }
 
 // parsePolicy refuses the parts of IAM's language that it cannot evaluate, since to skip one might allow too much.

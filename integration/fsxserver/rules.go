@@ -276,12 +276,8 @@ func checkGrowth(fs *FileSystem, size int) *Error {
 	}})
 }
 
-func checkDeletion(fs *FileSystem, associations []*Association) *Error {
+func checkDeletion(fs *FileSystem) *Error {
 	return firstBroken([]rule{{
-		source: "DeleteFileSystem",
-		text:   "a data repository task is pending or running",
-		broken: slices.ContainsFunc(associations, (*Association).isImporting),
-	}, {
 		source: "unconfirmed",
 		text:   "the file system is CREATING",
 		broken: fs.Lifecycle == "CREATING",

@@ -41,9 +41,11 @@ type Server struct {
 	faults       Faults
 	fileSystems  []*FileSystem
 	associations []*Association
+	exports      []*Task
 	tokens       map[string]tokenUse
 	calls        map[string]int
 	created      int
+	lostFiles    int
 }
 
 // Faults are the ways in which the service misbehaves. Operations are named as in the API.
@@ -66,6 +68,8 @@ type Faults struct {
 	NoImportTask bool
 	// These replace the good outcome with FAILED or MISCONFIGURED. AssociationEnds covers an import path too.
 	CreationEnds, AssociationEnds, ImportEnds, GrowthEnds string
+	// ExportEnds is FAILED or CANCELED, in place of SUCCEEDED.
+	ExportEnds string
 }
 
 // FailureMessage is the cause given for whatever [Faults] make fail.
@@ -173,6 +177,12 @@ func (s *Server) call(r *http.Request, operation string, body []byte) (any, *Err
 		return decoded(body, s.createAssociation)
 	case "DescribeDataRepositoryAssociations":
 		return decoded(body, s.describeAssociations)
+	case "UpdateDataRepositoryAssociation":
+		return decoded(body, s.updateAssociation)
+	case "TagResource":
+		return decoded(body, s.tagResource)
+	case "CreateDataRepositoryTask":
+		return decoded(body, s.createTask)
 	case "DescribeDataRepositoryTasks":
 		return decoded(body, s.describeTasks)
 	}

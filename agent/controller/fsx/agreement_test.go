@@ -84,7 +84,7 @@ var ownRules = []string{
 
 // submit makes the calls that a claim of this class leads to, and returns the file system's ID.
 func submit(t *testing.T, c *cloud, api *fsxserver.Server, p parameters, capacityGiB int32) (string, error) {
-	tags := owner{"c", "v"}.tags("ns/claim", p.tags)
+	tags := owner{testCluster, "v"}.tags("ns/claim", p.tags)
 	fs, err := c.create(t.Context(), p.createRequest(fmt.Sprint("call-", api.Calls("")), capacityGiB, tags))
 	if err != nil {
 		return "", err

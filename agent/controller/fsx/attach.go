@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 )
 
 const conditionAvailable = "FSxAvailable"
@@ -33,7 +34,7 @@ func (a attacher) setup(mgr manager.Manager) error {
 }
 
 func (a attacher) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	resource, err := get[v1.LustreFileSystem](ctx, a.client, "", request.Name)
+	resource, err := findResource(ctx, a.client, request.Name)
 	if err != nil || resource == nil || !needsLookup(resource.Spec.FSx) {
 		return reconcile.Result{}, err
 	}
@@ -41,7 +42,7 @@ func (a attacher) Reconcile(ctx context.Context, request reconcile.Request) (rec
 
 	// The call may have taken long, and others write this status too.
 	generation := resource.Generation
-	if resource, err = get[v1.LustreFileSystem](ctx, a.live, "", request.Name); err != nil || resource == nil || resource.Generation != generation {
+	if resource, err = findResource(ctx, a.live, request.Name); err != nil || resource == nil || resource.Generation != generation {
 		return reconcile.Result{RequeueAfter: a.pace.poll()}, err
 	}
 	old := resource.DeepCopy()
@@ -56,9 +57,9 @@ func (a attacher) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	switch {
 	case a.cloud == nil:
 		return reconcile.Result{}, nil
-	case found.reason == reasonAvailable:
+	case found.Reason == reasonAvailable:
 		next = a.pace.settle()
-	case !found.warning:
+	case !found.Warning:
 		next = a.pace.poll()
 	}
 	return reconcile.Result{RequeueAfter: wait.Jitter(next, 0.1)}, nil
@@ -78,7 +79,7 @@ type finding struct {
 
 func (a attacher) lookUp(ctx context.Context, id string) finding {
 	if a.cloud == nil {
-		return finding{available: metav1.ConditionUnknown, note: warning(a.noCloud.reason, "%s, or give spec.fsx.dnsName and spec.fsx.mountName", a.noCloud.message)}
+		return finding{available: metav1.ConditionUnknown, note: warning(a.noCloud.Reason, "%s, or give spec.fsx.dnsName and spec.fsx.mountName", a.noCloud.Message)}
 	}
 	fs, err := a.cloud.describe(ctx, id)
 	if failure, ok := errors.AsType[*cloudError](err); ok {
@@ -87,7 +88,7 @@ func (a attacher) lookUp(ctx context.Context, id string) finding {
 	found := assess(id, a.cloud.region, fs)
 	if found.status != nil && len(fs.SubnetIds) > 0 {
 		if found.status.AvailabilityZone, err = a.cloud.zones.find(ctx, fs.SubnetIds[0]); err != nil {
-			found.message = shorten(fmt.Sprintf("%s; its zone is not known: %v", found.message, err))
+			found.Message = report.Clip(fmt.Sprintf("%s; its zone is not known: %v", found.Message, err), maxMessage)
 		}
 	}
 	return found
@@ -148,12 +149,12 @@ func (f finding) applyTo(resource *v1.LustreFileSystem) {
 	} else if f.available == metav1.ConditionFalse {
 		status.Lifecycle = ""
 	}
-	status.Message = f.message
-	if f.reason == reasonAvailable {
+	status.Message = f.Message
+	if f.Reason == reasonAvailable {
 		status.Message = ""
 	}
 	resource.Status.FSx = &status
 	meta.SetStatusCondition(&resource.Status.Conditions, metav1.Condition{
-		Type: conditionAvailable, Status: f.available, Reason: string(f.reason), Message: f.message, ObservedGeneration: resource.Generation,
+		Type: conditionAvailable, Status: f.available, Reason: f.Reason, Message: f.Message, ObservedGeneration: resource.Generation,
 	})
 }

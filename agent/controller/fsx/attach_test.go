@@ -19,13 +19,13 @@ func (w *world) attach(name string, source v1.FSxSource) *v1.LustreFileSystem {
 }
 
 // awaitCondition returns the status that came with it.
-func (w *world) awaitCondition(resource *v1.LustreFileSystem, status metav1.ConditionStatus, r reason, text string) v1.FSxStatus {
+func (w *world) awaitCondition(resource *v1.LustreFileSystem, status metav1.ConditionStatus, reason, text string) v1.FSxStatus {
 	w.t.Helper()
-	w.eventually(resource.Name+" is "+string(r)+" with "+text, func() bool {
+	w.eventually(resource.Name+" is "+reason+" with "+text, func() bool {
 		resource.Status = v1.FileSystemStatus{}
 		w.refresh(resource)
 		c := meta.FindStatusCondition(resource.Status.Conditions, conditionAvailable)
-		return c != nil && c.Status == status && c.Reason == string(r) && strings.Contains(c.Message, text)
+		return c != nil && c.Status == status && c.Reason == reason && strings.Contains(c.Message, text)
 	})
 	return *resource.Status.FSx
 }

@@ -92,19 +92,30 @@ func (c *cloud) create(ctx context.Context, request *sdk.CreateFileSystemInput) 
 	return out.FileSystem, nil
 }
 
-// associate returns the file system's association, which it creates if there is none.
-func (c *cloud) associate(ctx context.Context, request *sdk.CreateDataRepositoryAssociationInput) (*types.DataRepositoryAssociation, error) {
+// associations returns all of a file system's data repository associations.
+func (c *cloud) associations(ctx context.Context, id string) ([]types.DataRepositoryAssociation, error) {
+	var found []types.DataRepositoryAssociation
 	query := &sdk.DescribeDataRepositoryAssociationsInput{
-		Filters: []types.Filter{{Name: types.FilterNameFileSystemId, Values: []string{*request.FileSystemId}}},
+		Filters: []types.Filter{{Name: types.FilterNameFileSystemId, Values: []string{id}}},
 	}
 	for pages := sdk.NewDescribeDataRepositoryAssociationsPaginator(c.api, query); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, explain("fsx:DescribeDataRepositoryAssociations", err)
 		}
-		if len(page.Associations) > 0 {
-			return &page.Associations[0], nil
-		}
+		found = append(found, page.Associations...)
+	}
+	return found, nil
+}
+
+// associate returns the file system's association, which it creates if there is none.
+func (c *cloud) associate(ctx context.Context, request *sdk.CreateDataRepositoryAssociationInput) (*types.DataRepositoryAssociation, error) {
+	existing, err := c.associations(ctx, *request.FileSystemId)
+	if err != nil {
+		return nil, err
+	}
+	if len(existing) > 0 {
+		return &existing[0], nil
 	}
 	out, err := c.api.CreateDataRepositoryAssociation(ctx, request)
 	if err == nil && out.Association == nil {
@@ -121,13 +132,23 @@ func (c *cloud) firstImport(ctx context.Context, id string) (*types.DataReposito
 	query := &sdk.DescribeDataRepositoryTasksInput{
 		Filters: []types.DataRepositoryTaskFilter{{Name: types.DataRepositoryTaskFilterNameFileSystemId, Values: []string{id}}},
 	}
+	return c.findTask(ctx, query, types.DataRepositoryTaskTypeImport)
+}
+
+// findTask returns the first task of a type that the query finds, or nil.
+func (c *cloud) findTask(
+	ctx context.Context, query *sdk.DescribeDataRepositoryTasksInput, wanted types.DataRepositoryTaskType,
+) (*types.DataRepositoryTask, error) {
 	for pages := sdk.NewDescribeDataRepositoryTasksPaginator(c.api, query); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
+		if errors.As(err, new(*types.DataRepositoryTaskNotFound)) {
+			return nil, nil
+		}
 		if err != nil {
 			return nil, explain("fsx:DescribeDataRepositoryTasks", err)
 		}
 		for _, task := range page.DataRepositoryTasks {
-			if task.Type == types.DataRepositoryTaskTypeImport {
+			if task.Type == wanted {
 				return &task, nil
 			}
 		}
@@ -144,6 +165,67 @@ func (c *cloud) grow(ctx context.Context, fs *types.FileSystem, by owner, capaci
 		return explain("fsx:UpdateFileSystem", err)
 	}
 	return nil
+}
+
+// markDelivered adds [tagDelivered] to a file system that exists and lacks it.
+func (c *cloud) markDelivered(ctx context.Context, id string, by owner) error {
+	fs, err := c.describe(ctx, id)
+	if err != nil || fs == nil || tagValue(fs, tagDelivered) != "" {
+		return err
+	}
+	if err := checkOwner(fs, by); err != nil {
+		return err
+	}
+	tags := []types.Tag{{Key: new(tagDelivered), Value: new("true")}}
+	if _, err := c.api.TagResource(ctx, &sdk.TagResourceInput{ResourceARN: fs.ResourceARN, Tags: tags}); err != nil {
+		return explain("fsx:TagResource", err)
+	}
+	return nil
+}
+
+// stopAutoExport turns an association's automatic export off, and leaves its automatic import as it is.
+func (c *cloud) stopAutoExport(ctx context.Context, association *types.DataRepositoryAssociation) error {
+	_, err := c.api.UpdateDataRepositoryAssociation(ctx, &sdk.UpdateDataRepositoryAssociationInput{
+		AssociationId: association.AssociationId,
+		S3: &types.S3DataRepositoryConfiguration{
+			AutoImportPolicy: association.S3.AutoImportPolicy,
+			AutoExportPolicy: &types.AutoExportPolicy{Events: []types.EventType{}},
+		},
+	})
+	if err != nil {
+		return explain("fsx:UpdateDataRepositoryAssociation", err)
+	}
+	return nil
+}
+
+// startExport returns the ID of a new task that exports the whole file system, or "" while another task is running.
+// The request has no token of ours: FSx would answer a repeated one with a task that may have missed later writes.
+func (c *cloud) startExport(ctx context.Context, id string) (string, error) {
+	out, err := c.api.CreateDataRepositoryTask(ctx, &sdk.CreateDataRepositoryTaskInput{
+		FileSystemId: &id,
+		Type:         types.DataRepositoryTaskTypeExport,
+		Report:       &types.CompletionReport{Enabled: new(false)},
+	})
+	if err == nil && out.DataRepositoryTask == nil {
+		err = errors.New("the answer holds no task")
+	}
+	switch {
+	case errors.As(err, new(*types.DataRepositoryTaskExecuting)):
+		return "", nil
+	case err != nil:
+		return "", explain("fsx:CreateDataRepositoryTask", err)
+	}
+	return aws.ToString(out.DataRepositoryTask.TaskId), nil
+}
+
+// findExport returns nil unless the task exists and is an export of that file system.
+func (c *cloud) findExport(ctx context.Context, id, taskID string) (*types.DataRepositoryTask, error) {
+	query := &sdk.DescribeDataRepositoryTasksInput{TaskIds: []string{taskID}}
+	task, err := c.findTask(ctx, query, types.DataRepositoryTaskTypeExport)
+	if task == nil || aws.ToString(task.FileSystemId) != id {
+		return nil, err
+	}
+	return task, nil
 }
 
 func (c *cloud) delete(ctx context.Context, fs *types.FileSystem, by owner) error {

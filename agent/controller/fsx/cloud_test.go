@@ -42,7 +42,7 @@ func TestErrorsAreExplained(t *testing.T) {
 	check(t, err)
 	for _, tt := range []struct {
 		faults  fsxserver.Faults
-		reason  reason
+		reason  string
 		refused bool
 		want    string
 	}{
@@ -60,7 +60,7 @@ func TestErrorsAreExplained(t *testing.T) {
 	} {
 		c, api := localCloud(t)
 		api.Misbehave(func(f *fsxserver.Faults) { *f = tt.faults })
-		_, err := c.create(t.Context(), p.createRequest("token", 1200, owner{"c", "v"}.tags("ns/claim", nil)))
+		_, err := c.create(t.Context(), p.createRequest("token", 1200, owner{testCluster, "v"}.tags("ns/claim", nil)))
 		got, ok := errors.AsType[*cloudError](err)
 		if !ok || got.reason != tt.reason || got.refused != tt.refused || !strings.Contains(got.message, tt.want) {
 			t.Errorf("got %#v; want %s, refused %v, with %q", err, tt.reason, tt.refused, tt.want)

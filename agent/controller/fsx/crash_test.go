@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lustre-agent/lustre-agent/integration/fsxserver"
 )
@@ -51,9 +52,9 @@ func (w *world) writesToGetOn() int64 {
 }
 
 func TestTheClaimGoesWhileTheControllerIsDead(t *testing.T) {
-	// The changes are: order, file system, its ID, association, the start of the wait for its import,
-	// resource, then volume and status in either order.
-	for writes := int64(1); writes <= 8; writes++ {
+	// The changes are: order, its stamp, file system, its ID, association, the start of the wait for its import,
+	// resource, tag, volume, its stamp, and the resource's status somewhere after the resource.
+	for writes := int64(1); writes <= 11; writes++ {
 		t.Run(fmt.Sprint("after change ", writes), func(t *testing.T) {
 			w := newWorld(t)
 			w.addClass(linkedClass)
@@ -65,7 +66,7 @@ func TestTheClaimGoesWhileTheControllerIsDead(t *testing.T) {
 			w.eventually("the claim is gone", func() bool { return !w.refresh(claim) })
 			w.start(0, func(o *Options) { o.PollInterval /= 4 })
 			w.awaitNothingLeft()
-			w.wantCreated(min(1, int(writes-1)))
+			w.wantCreated(min(1, max(0, int(writes-2))))
 		})
 	}
 }
@@ -85,4 +86,28 @@ func TestLostReplies(t *testing.T) {
 	w.remove(claim)
 	w.awaitNothingLeft()
 	w.wantCreated(1)
+}
+
+func TestKilledDuringAnExport(t *testing.T) {
+	// The changes are: the resource, automatic export, the task, its record, the file system, the volume, its finalizer.
+	for writes := int64(1); writes <= 6; writes++ {
+		t.Run(fmt.Sprint("after change ", writes), func(t *testing.T) {
+			w := newWorld(t)
+			w.addClass(linkedClass + exporting)
+			first := w.start(0, func(o *Options) { o.PollInterval /= 4 })
+			claim := w.addClaim()
+			pv := w.awaitBound(claim)
+			w.awaitCondition(resourceOf(pv), metav1.ConditionTrue, reasonAvailable, "")
+			first.stop()
+			w.write(pv)
+			w.remove(claim)
+
+			w.between = w.wantNoLoss
+			doomed := w.start(writes)
+			w.eventually("the controller has died", doomed.dead.Load)
+			doomed.stop()
+			w.start(0)
+			w.awaitNothingLeft()
+		})
+	}
 }

@@ -3,14 +3,12 @@ package fsx
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
 
-	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 const maxAttempts = 3
@@ -18,16 +16,22 @@ const maxAttempts = 3
 // fulfil takes an order one step on.
 func (p provisioner) fulfil(ctx context.Context, s state) (note, error) {
 	o := s.order
+	awaited := provision.AwaitsVolume(s.claim)
+	if awaited && !o.isOwned() {
+		if err := p.stampOrder(ctx, o); err != nil {
+			return note{}, err
+		}
+	}
 	// Once nodes could have mounted the file system it may hold data. From then
 	// on only its volume's reclaim policy deletes it, even if the claim has gone.
-	resource, err := get[v1.LustreFileSystem](ctx, p.live, "", o.volumeName())
+	resource, err := findResource(ctx, p.live, o.volumeName())
 	switch {
 	case err != nil:
 		return note{}, err
-	case resource != nil && idOf(resource) != "":
+	case o.isOwned() && resource != nil && idOf(resource) != "":
 		o.FileSystemID = idOf(resource)
 		return p.deliver(ctx, o)
-	case !s.awaitsVolume():
+	case !awaited:
 		return p.abandon(ctx, o)
 	case o.Failure != "":
 		return p.startOver(ctx, s)
@@ -38,21 +42,18 @@ func (p provisioner) fulfil(ctx context.Context, s state) (note, error) {
 		}
 	}
 
-	parsed, err := parseParameters(o.Parameters)
-	if err != nil {
-		return note{}, fmt.Errorf("ConfigMap %s: %w", o.stored.Name, err)
-	}
+	parsed := o.parameters()
 	tags := p.ownerFor(o.volumeName()).tags(o.Claim.Namespace+"/"+o.Claim.Name, parsed.tags)
 	if o.FileSystemID == "" {
 		if err := p.findOrCreate(ctx, o, parsed, tags); err != nil {
 			return note{}, err
 		}
 	}
-	if n, err := p.awaitCreation(ctx, o, parsed); err != nil || n.reason != "" {
+	if n, err := p.awaitCreation(ctx, o, parsed); err != nil || n.Reason != "" {
 		return n, err
 	}
 	if parsed.needsAssociation() {
-		if n, err := p.awaitAssociation(ctx, o, parsed, tags); err != nil || n.reason != "" {
+		if n, err := p.awaitAssociation(ctx, o, parsed, tags); err != nil || n.Reason != "" {
 			return n, err
 		}
 	}
@@ -70,7 +71,7 @@ func (p provisioner) findOrCreate(ctx context.Context, o *order, parsed paramete
 	if len(existing) > 0 {
 		fs = existing[0]
 	} else if fs, err = p.cloud.create(ctx, parsed.createRequest(o.token(), o.CapacityGiB, tags)); err != nil {
-		if failure, ok := errors.AsType[*cloudError](err); ok && failure.refused {
+		if isRefusal(err) {
 			o.Refused = true
 			return cmp.Or(p.saveOrder(ctx, o), err)
 		}
@@ -98,13 +99,13 @@ func (p provisioner) awaitCreation(ctx context.Context, o *order, parsed paramet
 	case fs == nil || fs.Lifecycle == types.FileSystemLifecycleDeleting:
 		return p.giveUp(ctx, o, o.FileSystemID+" was deleted before it was ready")
 	}
-	switch found := assess(o.FileSystemID, p.cloud.region, fs); found.reason {
+	switch found := assess(o.FileSystemID, p.cloud.region, fs); found.Reason {
 	case reasonAvailable, reasonUpdating:
 		return p.awaitImportPath(ctx, o, fs)
 	case reasonCreating:
 		return creating, nil
 	case reasonFailed:
-		return p.giveUp(ctx, o, found.message)
+		return p.giveUp(ctx, o, found.Message)
 	default:
 		return found.note, nil
 	}

@@ -15,13 +15,19 @@ import (
 
 // cloudError is a failed call to AWS, put in words that stay the same from one try to the next.
 type cloudError struct {
-	reason  reason
+	reason  string
 	message string
 	// refused means that AWS said no, so the call had no effect. Otherwise it may have had one.
 	refused bool
 }
 
 func (e *cloudError) Error() string { return e.message }
+
+// isRefusal reports whether err is a [*cloudError] of a call that had no effect.
+func isRefusal(err error) bool {
+	failure, ok := errors.AsType[*cloudError](err)
+	return ok && failure.refused
+}
 
 // A denial may be about another action than the call's own, such as fsx:TagResource.
 var deniedAction = regexp.MustCompile(`not authorized to perform:? ([a-z0-9-]+:[A-Za-z]+)`)

@@ -3,28 +3,23 @@ package fsx
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
-
-// isShort reports whether a bound claim has less than it asks for, or was left marked as growing.
-func isShort(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.Spec.Resources.Requests.Storage().Cmp(*claim.Status.Capacity.Storage()) > 0 || slices.ContainsFunc(claim.Status.Conditions, isResizing)
-}
-
-func isResizing(c corev1.PersistentVolumeClaimCondition) bool {
-	return c.Type == corev1.PersistentVolumeClaimResizing
-}
 
 // expand grows the file system. Clients see the new space by themselves, so the nodes have nothing to do.
 func (p provisioner) expand(ctx context.Context, pv *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim) (note, error) {
 	id := pv.Annotations[annotationID]
+	if provision.OwnershipOf(pv) == provision.Copied {
+		// Growth cannot be undone, and it would stall the clients of the cluster that has the original.
+		return warning(provision.ReasonNotAdopted,
+			"%s does not grow, because volume %s is a restored or copied one; its events say how to adopt it", id, pv.Name).asFinal(), nil
+	}
 	fs, err := p.cloud.describe(ctx, id)
 	if err != nil {
 		return note{}, err
@@ -34,16 +29,10 @@ func (p provisioner) expand(ctx context.Context, pv *corev1.PersistentVolume, cl
 	}
 	capacity, wanted := quantityOf(aws.ToInt32(fs.StorageCapacity)), *claim.Spec.Resources.Requests.Storage()
 	if capacity.Cmp(wanted) >= 0 {
-		oldVolume, oldClaim := pv.DeepCopy(), claim.DeepCopy()
-		if !capacity.Equal(*pv.Spec.Capacity.Storage()) {
-			pv.Spec.Capacity[corev1.ResourceStorage] = capacity
-			if err := p.client.Patch(ctx, pv, client.MergeFrom(oldVolume)); err != nil {
-				return note{}, err
-			}
+		if err := provision.FinishResize(ctx, p.client, pv, claim, capacity); err != nil {
+			return note{}, err
 		}
-		claim.Status.Capacity = pv.Spec.Capacity
-		claim.Status.Conditions = slices.DeleteFunc(claim.Status.Conditions, isResizing)
-		return progress(reasonResized, "%s has %s", id, &capacity).asFinal(), p.client.Status().Patch(ctx, claim, client.StrategicMergeFrom(oldClaim))
+		return progress(reasonResized, "%s has %s", id, &capacity).asFinal(), nil
 	}
 
 	if shapeOf(fs).deployment == scratch1 {
@@ -64,13 +53,7 @@ func (p provisioner) expand(ctx context.Context, pv *corev1.PersistentVolume, cl
 			return note{}, err
 		}
 	}
-	if !slices.ContainsFunc(claim.Status.Conditions, isResizing) {
-		old := claim.DeepCopy()
-		claim.Status.Conditions = append(claim.Status.Conditions, corev1.PersistentVolumeClaimCondition{
-			Type: corev1.PersistentVolumeClaimResizing, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now(),
-		})
-		err = p.client.Status().Patch(ctx, claim, client.StrategicMergeFrom(old))
-	}
+	err = provision.MarkResizing(ctx, p.client, claim)
 	return progress(reasonResizing, "FSx is growing %s to %d GiB; clients may stall for some minutes", id, target), err
 }
 

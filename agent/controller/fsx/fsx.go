@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 // Defaults for the [Options] that are left empty.
@@ -63,6 +65,7 @@ type environment struct {
 	Options
 	pace   pace
 	client client.Client
+	events *events.Poster
 	// live reads past the cache. Whatever decides on creating or deleting a file system is read through it.
 	live client.Reader
 	// cloud is nil while FSx is off or has no region, and noCloud then says which.
@@ -77,6 +80,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		Options: options,
 		pace:    pace(cmp.Or(options.PollInterval, DefaultPollInterval)),
 		client:  mgr.GetClient(),
+		events:  events.NewPoster(mgr.GetClient()),
 		live:    mgr.GetAPIReader(),
 	}
 	switch {
@@ -107,16 +111,4 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 
 func (e *environment) ownerFor(volumeName string) owner {
 	return owner{cluster: e.ClusterID, volume: volumeName}
-}
-
-// get returns nil if there is no such object.
-func get[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, from client.Reader, namespace, name string) (P, error) {
-	object := P(new(T))
-	if err := from.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return object, nil
 }

@@ -29,12 +29,14 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/controller"
+	"github.com/lustre-agent/lustre-agent/agent/controller/fleet"
 	"github.com/lustre-agent/lustre-agent/integration/cluster"
 	"github.com/lustre-agent/lustre-agent/integration/fsxserver"
 )
 
 const (
 	ownNamespace = "lustre-agent"
+	testCluster  = "test-cluster"
 	testPoll     = 20 * time.Millisecond
 )
 
@@ -104,6 +106,8 @@ type world struct {
 	api *fsxserver.Server
 	// between runs before each look of eventually.
 	between func()
+	// withFleet makes each controller also keep the status and the finalizer of resources.
+	withFleet bool
 }
 
 func newWorld(t *testing.T) *world {
@@ -181,7 +185,7 @@ func (w *world) start(writes int64, adjust ...func(*Options)) *process {
 	restConfig.Wrap(func(next http.RoundTripper) http.RoundTripper { return p.mortal(next.RoundTrip) })
 	config := quickAWSConfig(w.t)
 	config.HTTPClient = p.mortal(config.HTTPClient.Do)
-	options := Options{AWS: &config, Namespace: ownNamespace, PollInterval: testPoll}
+	options := Options{AWS: &config, Namespace: ownNamespace, ClusterID: testCluster, PollInterval: testPoll}
 	for _, change := range adjust {
 		change(&options)
 	}
@@ -190,6 +194,11 @@ func (w *world) start(writes int64, adjust ...func(*Options)) *process {
 	check(w.t, err)
 	ctx, cancel := context.WithCancel(context.Background())
 	check(w.t, Setup(ctx, mgr, options))
+	if w.withFleet {
+		options := fleet.DefaultOptions(ownNamespace)
+		options.StatusInterval = 30 * testPoll
+		check(w.t, fleet.Setup(ctx, mgr, options))
+	}
 	var running sync.WaitGroup
 	running.Go(func() { _ = mgr.Start(ctx) })
 	p.stop = func() {
@@ -203,7 +212,7 @@ func (w *world) start(writes int64, adjust ...func(*Options)) *process {
 
 func (w *world) eventually(what string, holds func() bool) {
 	w.t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); ; time.Sleep(testPoll) {
+	for deadline := time.Now().Add(12 * time.Second); ; time.Sleep(testPoll) {
 		if w.between(); holds() {
 			return
 		}
@@ -349,5 +358,12 @@ func (w *world) wantCreated(want int) {
 	w.t.Helper()
 	if got := w.api.Created(); got != want {
 		w.t.Errorf("%d file systems were created; want %d", got, want)
+	}
+}
+
+func (w *world) wantNoFileSystem() {
+	w.t.Helper()
+	if w.api.Created() != 0 {
+		w.t.Fatalf("a file system was created; events:\n%s", w.events())
 	}
 }

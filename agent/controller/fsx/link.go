@@ -8,6 +8,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
+
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 // link is a file system's tie to S3, made by an import path or by an association.
@@ -45,7 +47,7 @@ func (p provisioner) awaitAssociation(ctx context.Context, o *order, parsed para
 		lifecycle: association.Lifecycle,
 		failure:   association.FailureDetails,
 	})
-	if err != nil || n.reason != "" {
+	if err != nil || n.Reason != "" {
 		return n, err
 	}
 	return p.awaitImport(ctx, o, parsed.importPath)
@@ -53,10 +55,7 @@ func (p provisioner) awaitAssociation(ctx context.Context, o *order, parsed para
 
 // awaitLink returns no note once the link works.
 func (p provisioner) awaitLink(ctx context.Context, o *order, l link) (note, error) {
-	cause := "FSx gives no cause"
-	if l.failure != nil {
-		cause = aws.ToString(l.failure.Message)
-	}
+	cause := causeOf(l.failure)
 	switch l.lifecycle {
 	case types.DataRepositoryLifecycleAvailable:
 		return note{}, nil
@@ -69,11 +68,18 @@ func (p provisioner) awaitLink(ctx context.Context, o *order, l link) (note, err
 	}
 }
 
+func causeOf(failure *types.DataRepositoryFailureDetails) string {
+	if failure == nil {
+		return "FSx gives no cause"
+	}
+	return aws.ToString(failure.Message)
+}
+
 // billedNote is the warning for a problem that lasts until someone mends it.
 // The cost comes first, where it is never cut off.
-func (o *order) billedNote(r reason, format string, args ...any) note {
+func (o *order) billedNote(reason, format string, args ...any) note {
 	problem := fmt.Sprintf(format, args...)
-	return warning(r, "%s exists and costs money until you delete the claim, and %s", o.FileSystemID, problem)
+	return warning(reason, "%s exists and costs money until you delete the claim, and %s", o.FileSystemID, problem)
 }
 
 // awaitImport keeps a job from starting on half of its files.
@@ -91,7 +97,7 @@ func (p provisioner) awaitImport(ctx context.Context, o *order, path string) (no
 	case types.DataRepositoryTaskLifecycleSucceeded:
 	default:
 		// One object with an unusable name fails the task, and the rest are still there.
-		post(ctx, p.client, o.Claim, warning(reasonImportIncomplete, "%s may lack objects of %s: the import %s is %s; see `aws fsx describe-data-repository-tasks`",
+		p.events.PostTo(ctx, o.Claim, events.Warning(reasonImportIncomplete, "%s may lack objects of %s: the import %s is %s; see `aws fsx describe-data-repository-tasks`",
 			o.FileSystemID, path, aws.ToString(task.TaskId), task.Lifecycle))
 	}
 	return note{}, nil
@@ -107,7 +113,7 @@ func (p provisioner) awaitImportTask(ctx context.Context, o *order, path string)
 	if time.Since(o.LinkedAt) < p.pace.settle() {
 		return waiting, nil
 	}
-	post(ctx, p.client, o.Claim, warning(reasonImportIncomplete,
+	p.events.PostTo(ctx, o.Claim, events.Warning(reasonImportIncomplete,
 		"%s may lack objects of %s: FSx shows no import task after %s; "+
 			"if files are missing, start one with `aws fsx create-data-repository-task`",
 		o.FileSystemID, path, p.pace.settle()))

@@ -29,7 +29,12 @@ func TestTheExampleBindsWithTheDocumentedPolicyOnceItsFilesAreListed(t *testing.
 	check(t, err)
 	_, err = controlPlane.cluster.Kubectl("apply", "-f", filepath.Join(root, "daemonset/examples/fsx-claim.yaml"))
 	check(t, err)
-	w.start(0, patient)
+	var system corev1.Namespace
+	system.Name = metav1.NamespaceSystem
+	w.refresh(&system)
+	w.api.Policy, err = fsxserver.DocumentedPolicy(string(system.UID))
+	check(t, err)
+	w.start(0, patient, func(o *Options) { o.ClusterID = "" })
 
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "training-data"}}
 	w.awaitBound(claim)

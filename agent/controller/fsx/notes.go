@@ -1,77 +1,76 @@
 package fsx
 
 import (
-	"context"
-	"fmt"
-	"hash/fnv"
-	"strings"
+	"errors"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/internal/events"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
-// reason is the reason of an event, or of the condition FSxAvailable.
-type reason string
-
+// The reasons of events, and of the condition FSxAvailable.
 const (
-	reasonCreating          reason = "Creating"
-	reasonLinking           reason = "LinkingS3"
-	reasonProvisioned       reason = "ProvisioningSucceeded"
-	reasonResizing          reason = "Resizing"
-	reasonResized           reason = "VolumeResizeSuccessful"
-	reasonWaitingForUnmount reason = "WaitingForUnmount"
-	reasonDeleting          reason = "Deleting"
-	reasonAvailable         reason = "Available"
-	reasonUpdating          reason = "Updating"
+	reasonCreating          = "Creating"
+	reasonLinking           = "LinkingS3"
+	reasonProvisioned       = "ProvisioningSucceeded"
+	reasonResizing          = "Resizing"
+	reasonResized           = "VolumeResizeSuccessful"
+	reasonWaitingForUnmount = "WaitingForUnmount"
+	reasonExporting         = "Exporting"
+	reasonExported          = "Exported"
+	reasonDeleting          = "Deleting"
+	reasonAvailable         = "Available"
+	reasonUpdating          = "Updating"
 
-	reasonDisabled          reason = "FSxDisabled"
-	reasonNoRegion          reason = "NoRegion"
-	reasonInvalidParameters reason = "InvalidParameters"
-	reasonIgnoredParameters reason = "IgnoredParameters"
-	reasonFailed            reason = "Failed"
-	reasonMisconfigured     reason = "Misconfigured"
-	reasonImportIncomplete  reason = "ImportIncomplete"
-	reasonNotFound          reason = "NotFound"
-	reasonNotLustre         reason = "NotLustre"
-	reasonNotOwned          reason = "NotOwned"
-	reasonStillInUse        reason = "StillInUse"
-	reasonResizeFailed      reason = "VolumeResizeFailed"
-	reasonOrphaned          reason = "OrphanedFileSystem"
+	reasonDisabled          = "FSxDisabled"
+	reasonNoRegion          = "NoRegion"
+	reasonInvalidParameters = "InvalidParameters"
+	reasonIgnoredParameters = "IgnoredParameters"
+	reasonFailed            = "Failed"
+	reasonMisconfigured     = "Misconfigured"
+	reasonImportIncomplete  = "ImportIncomplete"
+	reasonNotFound          = "NotFound"
+	reasonNotLustre         = "NotLustre"
+	reasonNotOwned          = "NotOwned"
+	reasonStillInUse        = provision.ReasonStillInUse
+	reasonResizeFailed      = "VolumeResizeFailed"
+	reasonExportFailed      = "ExportFailed"
+	reasonNotTagged         = "NotTagged"
+	reasonKept              = "Kept"
+	reasonOrphaned          = "OrphanedFileSystem"
 
-	reasonAccessDenied   reason = "AccessDenied"
-	reasonNoCredentials  reason = "NoCredentials"
-	reasonQuotaExceeded  reason = "QuotaExceeded"
-	reasonThrottled      reason = "Throttled"
-	reasonAWSRefused     reason = "AWSRefused"
-	reasonAWSUnavailable reason = "AWSUnavailable"
+	reasonAccessDenied   = "AccessDenied"
+	reasonNoCredentials  = "NoCredentials"
+	reasonQuotaExceeded  = "QuotaExceeded"
+	reasonThrottled      = "Throttled"
+	reasonAWSRefused     = "AWSRefused"
+	reasonAWSUnavailable = "AWSUnavailable"
 )
 
 const (
 	disabledMessage = "FSx support is off; start the controller with --fsx (in the chart, fsx.enabled)"
 	noRegionMessage = "the AWS region is not known; set --fsx-region (in the chart, fsx.region) or $AWS_REGION, " +
 		"or restart the controller if it is older than its Pod Identity or IRSA role"
+	// maxMessage leaves room in an event for [wayOutByRetain].
 	maxMessage = 900
 )
 
 // note says how far a step got. The zero note means that nothing is left to do or to say.
 type note struct {
-	reason  reason
-	message string
-	warning bool
-	// final notes call for no further look.
+	events.Event
+	// final notes call for no early look.
 	final bool
 }
 
-func progress(r reason, format string, args ...any) note {
-	return note{reason: r, message: shorten(fmt.Sprintf(format, args...))}
+func progress(reason, format string, args ...any) note {
+	n := note{Event: events.Normal(reason, format, args...)}
+	n.Message = report.Clip(n.Message, maxMessage)
+	return n
 }
 
-func warning(r reason, format string, args ...any) note {
-	n := progress(r, format, args...)
-	n.warning = true
+func warning(reason, format string, args ...any) note {
+	n := progress(reason, format, args...)
+	n.Warning = true
 	return n
 }
 
@@ -80,46 +79,16 @@ func (n note) asFinal() note {
 	return n
 }
 
-func shorten(message string) string {
-	if len(message) <= maxMessage {
-		return message
+// withCloudError returns a step's outcome with a failed call to AWS put into the note.
+// A refusal is then no error, since trying again at once would not help.
+func withCloudError(n note, err error) (note, error) {
+	failure, failed := errors.AsType[*cloudError](err)
+	if !failed {
+		return n, err
 	}
-	return strings.ToValidUTF8(message[:maxMessage], "") + "..."
-}
-
-// post records a note as an event. The event's name comes from what it says, so that saying
-// it again, even after a restart, only renews it. client-go's recorders would count each poll
-// against the object's allowance, and then drop the event that tells the outcome.
-func post(ctx context.Context, c client.Client, about corev1.ObjectReference, n note) {
-	digest := fnv.New64a()
-	fmt.Fprint(digest, about.UID, about.Name, n.reason, n.message)
-	now := metav1.Now()
-	event := &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("fsx.%x", digest.Sum64()), Namespace: about.Namespace},
-		InvolvedObject: about,
-		Type:           corev1.EventTypeNormal,
-		Reason:         string(n.reason),
-		Message:        n.message,
-		Source:         corev1.EventSource{Component: "lustre-agent-controller"},
-		FirstTimestamp: now,
-		LastTimestamp:  now,
-		Count:          1,
+	n = warning(failure.reason, "%s", failure)
+	if failure.refused {
+		return n, nil
 	}
-	if n.warning {
-		event.Type = corev1.EventTypeWarning
-	}
-	if event.Namespace == "" {
-		event.Namespace = metav1.NamespaceDefault
-	}
-	err := c.Create(ctx, event)
-	if apierrors.IsAlreadyExists(err) {
-		old := event.DeepCopy()
-		old.LastTimestamp = metav1.Time{}
-		err = c.Patch(ctx, event, client.MergeFrom(old))
-	} else {
-		log.FromContext(ctx).Info(n.message, "reason", n.reason, "kind", about.Kind, "object", about.Name)
-	}
-	if err != nil {
-		log.FromContext(ctx).V(1).Info("event not recorded", "error", err)
-	}
+	return n, err
 }

@@ -14,7 +14,9 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
 	"github.com/lustre-agent/lustre-agent/agent/mountopt"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 const (
@@ -27,6 +29,8 @@ const (
 // order is the intent to create a file system. It is stored before FSx is asked and removed once a
 // PersistentVolume exists, so the file system is never without a record. It is a ConfigMap in the
 // controller's namespace: unlike a finalizer, that outlives the claim and is out of its owner's reach.
+//
+// Like a volume, it is stamped with its own UID, so that a restored or copied one can be told from the original.
 type order struct {
 	Version int                    `json:"version"`
 	Claim   corev1.ObjectReference `json:"claim"`
@@ -61,6 +65,9 @@ func newOrder(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass
 	if err != nil {
 		return nil, p, fmt.Errorf("StorageClass %s: %w", class.Name, err)
 	}
+	if err := p.namespaces.Check(class.Name, claim.Namespace); err != nil {
+		return nil, p, err
+	}
 	options, err := mountopt.Parse(mountopt.Split(strings.Join(class.MountOptions, ",")))
 	if err != nil {
 		return nil, p, fmt.Errorf("StorageClass %s: mountOptions: %w", class.Name, err)
@@ -77,18 +84,46 @@ func newOrder(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass
 	broken.addIf(claim.Spec.Selector != nil, "a claim with a selector binds only to an existing volume: remove the selector")
 	return &order{
 		Version:       orderVersion,
-		Claim:         referenceToClaim(claim),
+		Claim:         provision.ReferenceTo(claim),
 		AccessModes:   claim.Spec.AccessModes,
 		CapacityGiB:   capacity,
 		Class:         class.Name,
 		Parameters:    class.Parameters,
-		MountOptions:  options.List(),
+		MountOptions:  withSafeDefaults(options.List()),
 		ReclaimPolicy: ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
 		Attempt:       1,
 	}, p, broken.err()
 }
 
-func (o *order) volumeName() string { return volumePrefix + string(o.Claim.UID) }
+// withSafeDefaults adds nosuid and nodev unless the class has decided. Without them a pod that runs as root
+// could leave a setuid program or a device for every host that mounts the file system.
+func withSafeDefaults(options []string) []string {
+	for _, allow := range []string{"suid", "dev"} {
+		forbid := "no" + allow
+		if !slices.Contains(options, allow) && !slices.Contains(options, forbid) {
+			options = append(options, forbid)
+		}
+	}
+	return options
+}
+
+// parameters does not check them again: an earlier release may have taken the order under other rules.
+func (o *order) parameters() parameters {
+	r := reader{values: o.Parameters}
+	return r.parameters()
+}
+
+func (o *order) volumeName() string { return provision.VolumeName(o.Claim.UID) }
+
+// isOwned reports whether the order is the original, which alone may delete or hand over a file system without a claim.
+func (o *order) isOwned() bool {
+	return o.stored.Annotations[provision.AnnotationOwner] == string(o.stored.UID)
+}
+
+func (o *order) reference() corev1.ObjectReference {
+	stored := o.stored
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: stored.Namespace, Name: stored.Name, UID: stored.UID}
+}
 
 // token makes every request of one attempt the same request to FSx.
 func (o *order) token() string { return fmt.Sprintf("%s-%d", o.volumeName(), o.Attempt) }
@@ -99,7 +134,7 @@ func (o *order) isReadOnly() bool {
 
 // loadOrder returns nil if the volume has none.
 func (e *environment) loadOrder(ctx context.Context, volumeName string) (*order, error) {
-	stored, err := get[corev1.ConfigMap](ctx, e.live, e.Namespace, orderPrefix+volumeName)
+	stored, err := lookup.Find[corev1.ConfigMap](ctx, e.live, client.ObjectKey{Namespace: e.Namespace, Name: orderPrefix + volumeName})
 	if stored == nil {
 		return nil, err
 	}
@@ -129,6 +164,12 @@ func (e *environment) saveOrder(ctx context.Context, o *order) error {
 		Data:       data,
 	}
 	return e.client.Create(ctx, o.stored)
+}
+
+// stampOrder is only for an order whose claim waits for it. No other cluster has a claim of that UID.
+func (e *environment) stampOrder(ctx context.Context, o *order) error {
+	metav1.SetMetaDataAnnotation(&o.stored.ObjectMeta, provision.AnnotationOwner, string(o.stored.UID))
+	return e.client.Update(ctx, o.stored)
 }
 
 func (e *environment) removeOrder(ctx context.Context, o *order) error {

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 var orphanMetric = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
@@ -22,7 +23,7 @@ var orphanMetric = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeO
 	Help: "1 for each FSx file system that this cluster created and no longer refers to.",
 }, []string{"file_system_id"})
 
-// watchForOrphans reports file systems that carry the cluster's tag and that nothing refers to. It deletes none.
+// watchForOrphans reports file systems that carry the cluster's tag and that nothing can use. It deletes none.
 func (e *environment) watchForOrphans(ctx context.Context) error {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		orphans, err := e.findOrphans(ctx)
@@ -34,8 +35,8 @@ func (e *environment) watchForOrphans(ctx context.Context) error {
 		for _, fs := range orphans {
 			id := aws.ToString(fs.FileSystemId)
 			orphanMetric.WithLabelValues(id).Set(1)
-			post(ctx, e.client, corev1.ObjectReference{Kind: "FSxFileSystem", Namespace: e.Namespace, Name: id}, warning(reasonOrphaned,
-				"%s (%d GiB) was made for claim %s, and nothing in the cluster refers to it; it costs money until you delete it, or attach it by ID",
+			e.events.PostTo(ctx, corev1.ObjectReference{Kind: "FSxFileSystem", Namespace: e.Namespace, Name: id}, events.Warning(reasonOrphaned,
+				"%s (%d GiB) was made for claim %s, and nothing in the cluster can use it; it costs money until you delete it, or attach it by ID",
 				id, aws.ToInt32(fs.StorageCapacity), tagValue(fs, tagClaim)))
 		}
 	}, e.pace.settle())
@@ -51,10 +52,16 @@ func (e *environment) findOrphans(ctx context.Context) (orphans []*types.FileSys
 	if err := e.client.List(ctx, &resources); err != nil {
 		return nil, err
 	}
+	volumes, err := e.volumesByResource(ctx)
+	if err != nil {
+		return nil, err
+	}
 	for _, fs := range ours {
 		id, name := aws.ToString(fs.FileSystemId), ownerOf(fs).volume
-		if fs.Lifecycle == types.FileSystemLifecycleDeleting ||
-			slices.ContainsFunc(resources.Items, func(r v1.LustreFileSystem) bool { return mounts(&r, id, aws.ToString(fs.DNSName)) }) {
+		attached := slices.ContainsFunc(resources.Items, func(r v1.LustreFileSystem) bool {
+			return mounts(&r, id, aws.ToString(fs.DNSName)) && !isLeftOver(&r, name, volumes[r.Name])
+		})
+		if attached || fs.Lifecycle == types.FileSystemLifecycleDeleting {
 			continue
 		}
 		known, err := e.isRecorded(ctx, name, id)
@@ -68,6 +75,12 @@ func (e *environment) findOrphans(ctx context.Context) (orphans []*types.FileSys
 	return orphans, nil
 }
 
+// isLeftOver reports whether a resource is a claim's, and gives neither a pod nor a host a way to the file system.
+// That is what remains when a volume is deleted under Retain, or is left out of a restore.
+func isLeftOver(resource *v1.LustreFileSystem, madeFor string, volumes []string) bool {
+	return resource.Name == madeFor && resource.Spec.OnDemand && len(resource.Spec.Namespaces) == 0 && len(volumes) == 0
+}
+
 // isRecorded reads the order before the volume that replaces it, so it cannot miss both.
 func (e *environment) isRecorded(ctx context.Context, volumeName, id string) (bool, error) {
 	if len(validation.IsDNS1123Subdomain(volumeName)) > 0 {
@@ -76,6 +89,6 @@ func (e *environment) isRecorded(ctx context.Context, volumeName, id string) (bo
 	if o, err := e.loadOrder(ctx, volumeName); err != nil || o != nil {
 		return true, err
 	}
-	pv, err := get[corev1.PersistentVolume](ctx, e.live, "", volumeName)
+	pv, err := findVolume(ctx, e.live, volumeName)
 	return pv != nil && pv.Annotations[annotationID] == id, err
 }

@@ -10,9 +10,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
+
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
-// parameters are those of a StorageClass. All but autoExport are the FSx CSI driver's.
+// parameters are those of a StorageClass. All but autoExport, exportBeforeDelete and namespaces are the FSx CSI driver's.
 type parameters struct {
 	shape
 	subnet         string
@@ -26,6 +28,7 @@ type parameters struct {
 
 	importPath, exportPath string
 	autoImport, autoExport types.AutoImportPolicyType
+	exportBeforeDelete     bool
 
 	backupDays       int32
 	backupTime       string
@@ -33,6 +36,8 @@ type parameters struct {
 
 	metadataMode types.MetadataConfigurationMode
 	metadataIOPS int32
+
+	namespaces provision.Namespaces
 
 	// ignored lists the keys that mean nothing. The CSI driver ignores them too.
 	ignored []string
@@ -69,40 +74,48 @@ func (p problems) err() error {
 
 func parseParameters(values map[string]string) (parameters, error) {
 	r := reader{values: values}
-	policies := types.AutoImportPolicyType("").Values()
-	p := parameters{
-		shape: shape{
-			deployment: choice(&r, "deploymentType", scratch1, scratch1.Values()),
-			storage:    choice(&r, "storageType", types.StorageTypeSsd, types.StorageTypeSsd.Values()),
-			throughput: r.number("perUnitStorageThroughput"),
-			efa:        r.boolean("efaEnabled"),
-		},
-		subnet:           r.matching("subnetId", subnetPattern, "one subnet, such as subnet-0123456789abcdef0"),
-		securityGroups:   r.list("securityGroupIds"),
-		version:          choice(&r, "fileSystemTypeVersion", defaultVersion, []string{"2.10", "2.12", "2.15"}),
-		driveCache:       choice(&r, "driveCacheType", "", types.DriveCacheTypeNone.Values()),
-		compression:      choice(&r, "dataCompressionType", "", types.DataCompressionTypeNone.Values()),
-		kmsKey:           r.matching("kmsKeyId", anyNonBlankPattern, "a key's ID or ARN"),
-		maintenance:      r.timeOfDay("weeklyMaintenanceStartTime", weeklyTimePattern, "d:HH:MM in UTC, where Monday is 1"),
-		tags:             r.tags("extraTags"),
-		importPath:       r.matching("s3ImportPath", s3Pattern, "s3://bucket or s3://bucket/prefix"),
-		exportPath:       r.matching("s3ExportPath", s3Pattern, "s3://bucket or s3://bucket/prefix"),
-		autoImport:       choice(&r, "autoImportPolicy", "", policies),
-		autoExport:       choice(&r, "autoExportPolicy", "", policies),
-		backupDays:       r.number("automaticBackupRetentionDays"),
-		backupTime:       r.timeOfDay("dailyAutomaticBackupStartTime", dailyTimePattern, "HH:MM in UTC"),
-		copyTagsToBackup: r.boolean("copyTagsToBackups"),
-		metadataMode:     choice(&r, "metadataConfigurationMode", "", types.MetadataConfigurationModeAutomatic.Values()),
-		metadataIOPS:     r.number("metadataIops"),
-	}
-	for _, group := range p.securityGroups {
-		r.addIf(!groupPattern.MatchString(group), "securityGroupIds holds %q: write IDs such as sg-0123456789abcdef0, with commas between", group)
-	}
+	p := r.parameters()
 	p.ignored = r.unknownKeys()
 	if err := r.err(); err != nil {
 		return p, err
 	}
 	return p, p.checkRules()
+}
+
+func (r *reader) parameters() parameters {
+	policies := types.AutoImportPolicyType("").Values()
+	p := parameters{
+		shape: shape{
+			deployment: choice(r, "deploymentType", scratch1, scratch1.Values()),
+			storage:    choice(r, "storageType", types.StorageTypeSsd, types.StorageTypeSsd.Values()),
+			throughput: r.number("perUnitStorageThroughput"),
+			efa:        r.boolean("efaEnabled"),
+		},
+		subnet:           r.matching("subnetId", subnetPattern, "one subnet, such as subnet-0123456789abcdef0"),
+		securityGroups:   r.list("securityGroupIds"),
+		version:          choice(r, "fileSystemTypeVersion", defaultVersion, []string{"2.10", "2.12", "2.15"}),
+		driveCache:       choice(r, "driveCacheType", "", types.DriveCacheTypeNone.Values()),
+		compression:      choice(r, "dataCompressionType", "", types.DataCompressionTypeNone.Values()),
+		kmsKey:           r.matching("kmsKeyId", anyNonBlankPattern, "a key's ID or ARN"),
+		maintenance:      r.timeOfDay("weeklyMaintenanceStartTime", weeklyTimePattern, "d:HH:MM in UTC, where Monday is 1"),
+		tags:             r.tags("extraTags"),
+		importPath:       r.matching("s3ImportPath", s3Pattern, "s3://bucket or s3://bucket/prefix"),
+		exportPath:       r.matching("s3ExportPath", s3Pattern, "s3://bucket or s3://bucket/prefix"),
+		autoImport:       choice(r, "autoImportPolicy", "", policies),
+		autoExport:       choice(r, "autoExportPolicy", "", policies),
+		backupDays:       r.number("automaticBackupRetentionDays"),
+		backupTime:       r.timeOfDay("dailyAutomaticBackupStartTime", dailyTimePattern, "HH:MM in UTC"),
+		copyTagsToBackup: r.boolean("copyTagsToBackups"),
+		metadataMode:     choice(r, "metadataConfigurationMode", "", types.MetadataConfigurationModeAutomatic.Values()),
+		metadataIOPS:     r.number("metadataIops"),
+
+		exportBeforeDelete: r.boolean("exportBeforeDelete"),
+		namespaces:         r.namespaces(provision.ParameterNamespaces),
+	}
+	for _, group := range p.securityGroups {
+		r.addIf(!groupPattern.MatchString(group), "securityGroupIds holds %q: write IDs such as sg-0123456789abcdef0, with commas between", group)
+	}
+	return p
 }
 
 // reader takes typed values out of the parameters. A blank value counts as absent.
@@ -165,6 +178,17 @@ func (r *reader) list(key string) (items []string) {
 		}
 	}
 	return items
+}
+
+// namespaces refuses a blank value, which would otherwise open the class to all.
+func (r *reader) namespaces(key string) provision.Namespaces {
+	value := r.text(key)
+	if _, given := r.values[key]; !given {
+		return nil
+	}
+	names, err := provision.ParseNamespaces(value)
+	r.addIf(err != nil, "%s: %v", key, err)
+	return names
 }
 
 func (r *reader) tags(key string) map[string]string {

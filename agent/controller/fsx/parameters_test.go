@@ -113,7 +113,7 @@ func TestCapacityIsRoundedUp(t *testing.T) {
 
 // localAPI starts the stand-in, with the IAM policy of the docs, and points the SDK's environment at it.
 func localAPI(t *testing.T) *fsxserver.Server {
-	policy, err := fsxserver.DocumentedPolicy()
+	policy, err := fsxserver.DocumentedPolicy(testCluster)
 	check(t, err)
 	api := &fsxserver.Server{Policy: policy}
 	server := httptest.NewServer(api)
@@ -162,15 +162,16 @@ func TestEveryParameterReachesFSx(t *testing.T) {
 		check(t, err)
 		capacity, err := p.roundUp(resource.MustParse("1Gi"))
 		check(t, err)
-		request := p.createRequest("", capacity, owner{"c", "v"}.tags("ns/claim", p.tags))
+		request := p.createRequest("", capacity, owner{testCluster, "v"}.tags("ns/claim", p.tags))
 		request.ClientRequestToken = nil
 		_, err = c.create(t.Context(), request)
 		check(t, err)
 
 		got := api.FileSystems()[api.Created()-1]
 		want.ID, want.DNSName, want.CreationTime, want.LustreConfiguration.MountName = got.ID, got.DNSName, got.CreationTime, got.LustreConfiguration.MountName
+		want.ResourceARN = got.ResourceARN
 		want.FileSystemType, want.Lifecycle, want.SubnetIDs = "LUSTRE", "CREATING", []string{testSubnet}
-		want.Tags = append([]fsxserver.Tag{{Key: "Name", Value: "ns/claim"}, {Key: tagClaim, Value: "ns/claim"}, {Key: tagCluster, Value: "c"}, {Key: tagVolume, Value: "v"}}, want.Tags...)
+		want.Tags = append([]fsxserver.Tag{{Key: "Name", Value: "ns/claim"}, {Key: tagClaim, Value: "ns/claim"}, {Key: tagCluster, Value: testCluster}, {Key: tagVolume, Value: "v"}}, want.Tags...)
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%s:\n got %+v %+v\nwant %+v %+v", class, got, got.LustreConfiguration, want, want.LustreConfiguration)
 		}

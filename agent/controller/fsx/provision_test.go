@@ -1,6 +1,7 @@
 package fsx
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
 	"github.com/lustre-agent/lustre-agent/integration/fsxserver"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 const (
@@ -27,9 +29,15 @@ func resourceOf(pv *corev1.PersistentVolume) *v1.LustreFileSystem {
 	return &v1.LustreFileSystem{ObjectMeta: metav1.ObjectMeta{Name: pv.Name}}
 }
 
+// volumeIn returns a volume such as an administrator makes.
+func volumeIn(fileSystem, name string) *corev1.PersistentVolume {
+	v := volume.Volume{FileSystem: fileSystem, Namespace: "other", Grant: volume.GrantVolume}
+	return v.PersistentVolume(name, "data", v1.SchedulingNone)
+}
+
 func TestFromClaimToDeletion(t *testing.T) {
 	w := newWorld(t)
-	options := []string{"flock", `context="system_u:object_r:container_file_t:s0:c1,c2"`}
+	options := []string{"flock", "nosuid", "nodev", `context="system_u:object_r:container_file_t:s0:c1,c2"`}
 	class := w.addClass(linkedClass+"colour=blue", func(c *storagev1.StorageClass) { c.MountOptions = options })
 	w.misbehave(fsxserver.Faults{Frozen: true})
 	w.start(0, patient)
@@ -96,7 +104,7 @@ func TestImpossibleClaimsAreRefusedWithoutACall(t *testing.T) {
 func TestOnlyClaimsThatWaitForFSxAreServed(t *testing.T) {
 	w := newWorld(t)
 	for name, change := range map[string]func(*storagev1.StorageClass){
-		"directories": func(c *storagev1.StorageClass) { c.Parameters[parameterFileSystem] = "scratch" },
+		"directories": func(c *storagev1.StorageClass) { c.Parameters[provision.ParameterFileSystem] = "scratch" },
 		"csi-driver":  func(c *storagev1.StorageClass) { c.Provisioner = "fsx.csi.aws.com" },
 		"lazy": func(c *storagev1.StorageClass) {
 			c.VolumeBindingMode = new(storagev1.VolumeBindingWaitForFirstConsumer)
@@ -219,7 +227,7 @@ func TestExpansion(t *testing.T) {
 
 func TestRetainKeepsTheFileSystemUntilThePolicyChanges(t *testing.T) {
 	w := newWorld(t)
-	w.addClass("", func(c *storagev1.StorageClass) { c.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain) })
+	w.addClass("", retain)
 	w.start(0)
 	first, second := w.addClaim(), w.addClaim()
 	kept, reclaimed := w.awaitBound(first), w.awaitBound(second)
@@ -261,7 +269,7 @@ func TestWhatStopsADeletion(t *testing.T) {
 	w.awaitEvent("Warning StillInUse", "LustreFileSystem shared")
 
 	controller.stop()
-	sibling := volume.Volume{FileSystem: pv.Name, Namespace: "other", Grant: volume.GrantVolume}.PersistentVolume("sibling", "data", v1.SchedulingNone)
+	sibling := volumeIn(pv.Name, "sibling")
 	check(t, w.Create(t.Context(), sibling))
 	w.remove(shared)
 	controller = w.start(0, func(o *Options) { o.AWS.Region = "eu-west-1" })
@@ -289,9 +297,58 @@ func TestALostOrderIsFoundAgain(t *testing.T) {
 	w.start(0)
 	claim := w.addClaim()
 	w.awaitEvent("Normal Creating")
-	w.remove(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ownNamespace, Name: orderPrefix + volumePrefix + string(claim.UID)}})
+	w.remove(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: ownNamespace, Name: orderPrefix + provision.VolumeName(claim.UID)}})
 	w.eventually("there is an order again", func() bool { return w.count(&corev1.ConfigMapList{}, client.InNamespace(ownNamespace)) == 1 })
 	w.misbehave(fsxserver.Faults{ForgetTokens: true})
 	w.awaitBound(claim)
 	w.wantCreated(1)
+}
+
+func TestAClassServesOnlyItsNamespaces(t *testing.T) {
+	w := newWorld(t)
+	w.start(0)
+	w.between = w.wantNoFileSystem
+	w.addClass(importingClass + "namespaces=team-a,team-b")
+	claim := w.addClaim()
+	w.awaitEvent("PersistentVolumeClaim Warning InvalidParameters", "is not for namespace default")
+	w.addClass(importingClass + "namespaces=")
+	w.awaitEvent("Warning InvalidParameters", "namespaces", "it is empty")
+	w.addClass(importingClass + "namespace=team-a")
+	w.awaitEvent("Warning InvalidParameters", "write namespaces")
+
+	w.between = func() {}
+	w.addClass(importingClass + "namespaces=team-a,default")
+	w.awaitBound(claim)
+}
+
+func TestNewClaimsAreMountedWithoutSetuidAndDevices(t *testing.T) {
+	w := newWorld(t)
+	w.start(0)
+	for _, tt := range []struct{ class, want []string }{
+		{nil, []string{"nosuid", "nodev"}},
+		{[]string{"flock", "suid"}, []string{"flock", "suid", "nodev"}},
+		{[]string{"dev,suid"}, []string{"dev", "suid"}},
+		{[]string{"nodev"}, []string{"nodev", "nosuid"}},
+	} {
+		name := fmt.Sprint("class-", w.api.Created())
+		w.addClass("", func(c *storagev1.StorageClass) { c.Name, c.MountOptions = name, tt.class })
+		resource := resourceOf(w.awaitBound(w.addClaim(func(c *corev1.PersistentVolumeClaim) { c.Spec.StorageClassName = &name })))
+		if w.refresh(resource); !slices.Equal(resource.Spec.MountOptions, tt.want) {
+			t.Errorf("a class with %q gives %q; want %q", tt.class, resource.Spec.MountOptions, tt.want)
+		}
+	}
+}
+
+// A ResourceQuota counts a claim toward the class that its beta annotation names, whatever its spec says.
+func TestAClaimGetsTheClassThatItsQuotaCounts(t *testing.T) {
+	w := newWorld(t)
+	w.addClass(persistentClass)
+	w.addClass(scratchClass, func(c *storagev1.StorageClass) { c.Name = "counted" })
+	w.start(0)
+	pv := w.awaitBound(w.addClaim(func(c *corev1.PersistentVolumeClaim) {
+		c.Annotations = map[string]string{corev1.BetaStorageClassAnnotation: "counted"}
+	}))
+	if got := w.api.FileSystems()[0].LustreConfiguration.DeploymentType; got != "SCRATCH_2" || pv.Spec.StorageClassName != "counted" {
+		t.Errorf("got a %s file system of class %s; want SCRATCH_2 of counted", got, pv.Spec.StorageClassName)
+	}
 }

@@ -2,34 +2,23 @@ package fsx
 
 import (
 	"context"
-	"errors"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
-	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
+	"github.com/lustre-agent/lustre-agent/internal/events"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
-const (
-	volumePrefix = "pvc-"
-	indexVolume  = "fsx.volumeName"
-
-	// Kubernetes sets this on a claim once no existing volume fits and the binding mode allows a new one.
-	annotationProvisioner = "volume.kubernetes.io/storage-provisioner"
-	// A class with this parameter makes directories, not file systems.
-	parameterFileSystem = "fileSystem"
-)
+const indexVolume = "fsx.volumeName"
 
 // provisioner takes a claim's file system from creation to deletion. Its key is the volume's name,
 // pvc-<claim UID>, whichever object has changed, so no two steps for one file system run at once.
@@ -37,76 +26,82 @@ type provisioner struct{ *environment }
 
 func (p provisioner) setup(ctx context.Context, mgr manager.Manager) error {
 	err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.PersistentVolumeClaim{}, indexVolume, func(claim client.Object) []string {
-		return []string{volumePrefix + string(claim.GetUID())}
+		return []string{provision.VolumeName(claim.GetUID())}
 	})
 	if err != nil {
 		return err
 	}
 	b := builder.ControllerManagedBy(mgr).Named("fsx-provision").WithOptions(p.pace.controllerOptions()).
-		Watches(&corev1.PersistentVolumeClaim{}, enqueue(volumeOfClaim)).
-		Watches(&corev1.PersistentVolume{}, enqueue(func(pv client.Object) (string, bool) {
-			return pv.GetName(), pv.GetAnnotations()[annotationID] != ""
-		}))
+		Watches(&corev1.PersistentVolumeClaim{}, provision.Enqueue(provision.VolumesOf)).
+		Watches(&corev1.PersistentVolume{}, provision.Enqueue(volumeIfOurs))
 	if p.cloud != nil {
 		// Only the controller changes an order, so it is enough to learn of each once.
 		ignoreUpdates := builder.WithPredicates(predicate.Funcs{UpdateFunc: func(event.UpdateEvent) bool { return false }})
-		b = b.Watches(&corev1.ConfigMap{}, enqueue(func(stored client.Object) (string, bool) {
-			return strings.TrimPrefix(stored.GetName(), orderPrefix), stored.GetLabels()[labelOrder] != ""
-		}), ignoreUpdates).Watches(&v1.LustreFileSystem{}, enqueue(func(resource client.Object) (string, bool) {
-			return resource.GetName(), strings.HasPrefix(resource.GetName(), volumePrefix)
-		}), ignoreUpdates)
+		b = b.Watches(&corev1.ConfigMap{}, provision.Enqueue(volumeOfOrder), ignoreUpdates).
+			Watches(&v1.LustreFileSystem{}, provision.Enqueue(volumeOfResource), ignoreUpdates)
 	}
 	return b.Complete(p)
 }
 
-func volumeOfClaim(object client.Object) (string, bool) {
-	if claim, ok := object.(*corev1.PersistentVolumeClaim); ok && claim.Spec.VolumeName != "" {
-		return claim.Spec.VolumeName, strings.HasPrefix(claim.Spec.VolumeName, volumePrefix)
+func volumeIfOurs(pv *corev1.PersistentVolume) []string {
+	if !isOurs(pv) {
+		return nil
 	}
-	return volumePrefix + string(object.GetUID()), object.GetAnnotations()[annotationProvisioner] == volume.Driver
+	return []string{pv.Name}
 }
 
-func enqueue(volumeOf func(client.Object) (name string, ours bool)) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
-		if name, ours := volumeOf(object); ours {
-			return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: name}}}
-		}
+func volumeOfOrder(stored *corev1.ConfigMap) []string {
+	if stored.Labels[labelOrder] == "" {
 		return nil
-	})
+	}
+	return []string{strings.TrimPrefix(stored.Name, orderPrefix)}
+}
+
+func volumeOfResource(resource *v1.LustreFileSystem) []string {
+	if _, ofClaim := provision.ClaimUID(resource.Name); !ofClaim {
+		return nil
+	}
+	return []string{resource.Name}
 }
 
 func (p provisioner) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	if pv, err := get[corev1.PersistentVolume](ctx, p.client, "", request.Name); err != nil || (pv != nil && !isOurs(pv)) {
+	if pv, err := findVolume(ctx, p.client, request.Name); err != nil || (pv != nil && !isOurs(pv)) {
 		return reconcile.Result{}, err
 	}
 	s, err := p.observe(ctx, request.Name)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	n, err := p.step(ctx, s)
-	if failure, ok := errors.AsType[*cloudError](err); ok {
-		n = warning(failure.reason, "%s", failure)
-		if failure.refused {
-			err = nil
-		}
+	n, err := withCloudError(p.step(ctx, s))
+	if n.Warning && s.pv != nil && provision.Judge(s.pv, s.namesake) == provision.Reclaim {
+		n.Message += ". " + wayOutByRetain
 	}
-	if n.reason != "" {
-		post(ctx, p.client, s.subject(), n)
+	if n.Reason != "" {
+		p.events.PostTo(ctx, s.subject(), n.Event)
 	}
+	unfinished := n != note{} && !n.final
 	switch {
-	case err != nil || n == note{} || n.final:
+	case err != nil:
 		return reconcile.Result{}, err
-	case n.warning:
+	case unfinished && n.Warning:
 		return reconcile.Result{RequeueAfter: wait.Jitter(p.pace.retry(), 0.1)}, nil
+	case unfinished:
+		return reconcile.Result{RequeueAfter: wait.Jitter(p.pace.poll(), 0.1)}, nil
+	case s.pv != nil:
+		// Events about a state that lasts must be renewed.
+		return reconcile.Result{RequeueAfter: wait.Jitter(events.RepeatEvery, 0.1)}, nil
 	}
-	return reconcile.Result{RequeueAfter: wait.Jitter(p.pace.poll(), 0.1)}, nil
+	return reconcile.Result{}, nil
 }
 
 // state is what Kubernetes holds about one volume. Any part may be nil.
 type state struct {
 	pv    *corev1.PersistentVolume
 	order *order
+	// claim is the very one that the volume or the order is for.
 	claim *corev1.PersistentVolumeClaim
+	// namesake is whichever claim has that one's name now: the same, a later one, or a restored one.
+	namesake *corev1.PersistentVolumeClaim
 }
 
 func (p provisioner) observe(ctx context.Context, name string) (s state, err error) {
@@ -116,7 +111,7 @@ func (p provisioner) observe(ctx context.Context, name string) (s state, err err
 			return s, err
 		}
 	}
-	if s.pv, err = get[corev1.PersistentVolume](ctx, p.live, "", name); err != nil {
+	if s.pv, err = findVolume(ctx, p.live, name); err != nil {
 		return s, err
 	}
 	var claim *corev1.ObjectReference
@@ -130,37 +125,24 @@ func (p provisioner) observe(ctx context.Context, name string) (s state, err err
 		if err := p.client.List(ctx, &claims, client.MatchingFields{indexVolume: name}); err != nil || len(claims.Items) == 0 {
 			return s, err
 		}
-		claim = new(referenceToClaim(&claims.Items[0]))
+		claim = new(provision.ReferenceTo(&claims.Items[0]))
 	}
-	if claim != nil {
-		s.claim, err = get[corev1.PersistentVolumeClaim](ctx, p.live, claim.Namespace, claim.Name)
-		if s.claim != nil && s.claim.UID != claim.UID {
-			s.claim = nil
-		}
+	s.namesake, err = provision.FindClaim(ctx, p.live, claim)
+	if provision.Refers(claim, s.namesake) {
+		s.claim = s.namesake
 	}
 	return s, err
-}
-
-// awaitsVolume reports whether the claim still wants a new volume.
-func (s state) awaitsVolume() bool {
-	return s.claim != nil && s.claim.DeletionTimestamp == nil && s.claim.Spec.VolumeName == "" &&
-		s.claim.Annotations[annotationProvisioner] == volume.Driver
 }
 
 // subject is the object on which a user would look for events.
 func (s state) subject() corev1.ObjectReference {
 	switch {
 	case s.claim != nil:
-		return referenceToClaim(s.claim)
+		return provision.ReferenceTo(s.claim)
 	case s.pv != nil:
 		return corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolume", Name: s.pv.Name, UID: s.pv.UID}
 	}
-	stored := s.order.stored
-	return corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: stored.Namespace, Name: stored.Name, UID: stored.UID}
-}
-
-func referenceToClaim(claim *corev1.PersistentVolumeClaim) corev1.ObjectReference {
-	return corev1.ObjectReference{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID}
+	return s.order.reference()
 }
 
 func (p provisioner) step(ctx context.Context, s state) (note, error) {
@@ -171,7 +153,7 @@ func (p provisioner) step(ctx context.Context, s state) (note, error) {
 		return note{}, nil
 	case s.order != nil:
 		return p.fulfil(ctx, s)
-	case s.awaitsVolume():
+	case provision.AwaitsVolume(s.claim):
 		o, n, err := p.takeOrder(ctx, s.claim, nil)
 		if o == nil {
 			return n, err
@@ -185,17 +167,13 @@ func (p provisioner) step(ctx context.Context, s state) (note, error) {
 // takeOrder stores what the claim and its class ask for now, in place of previous if there is one.
 // It returns no order, but a note, if they cannot be served.
 func (p provisioner) takeOrder(ctx context.Context, claim *corev1.PersistentVolumeClaim, previous *order) (*order, note, error) {
-	className, isLegacy := claim.Annotations[corev1.BetaStorageClassAnnotation]
-	if !isLegacy {
-		className = ptr.Deref(claim.Spec.StorageClassName, "")
-	}
-	class, err := get[storagev1.StorageClass](ctx, p.client, "", className)
+	class, err := provision.FindClass(ctx, p.client, claim)
 	if err != nil {
 		return nil, note{}, err
 	}
-	if class == nil || class.Provisioner != volume.Driver || hasKey(class.Parameters, parameterFileSystem) {
+	if class == nil || !provision.MakesFileSystems(class) {
 		// Not ours to comment on, but a class may be deleted and written anew.
-		return nil, note{warning: true}, nil
+		return nil, note{Event: events.Event{Warning: true}}, nil
 	}
 	o, parsed, err := newOrder(claim, class)
 	if err == nil {
@@ -207,7 +185,8 @@ func (p provisioner) takeOrder(ctx context.Context, claim *corev1.PersistentVolu
 	case p.cloud == nil:
 		return nil, p.noCloud, nil
 	case len(parsed.ignored) > 0:
-		post(ctx, p.client, o.Claim, warning(reasonIgnoredParameters, "StorageClass %s has parameters that mean nothing: %q", class.Name, parsed.ignored))
+		p.events.PostTo(ctx, o.Claim, events.Warning(reasonIgnoredParameters,
+			"StorageClass %s has parameters that mean nothing: %q", class.Name, parsed.ignored))
 	}
 	if previous != nil {
 		o.Attempt, o.stored = previous.Attempt, previous.stored
@@ -216,9 +195,4 @@ func (p provisioner) takeOrder(ctx context.Context, claim *corev1.PersistentVolu
 		return nil, note{}, err
 	}
 	return o, note{}, nil
-}
-
-func hasKey(m map[string]string, key string) bool {
-	_, ok := m[key]
-	return ok
 }

@@ -1,56 +1,82 @@
 package fsx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
-	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
-	"github.com/lustre-agent/lustre-agent/agent/kube/report"
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
-// annotationSkipUnmount, "true" on a volume, gives up waiting for nodes that will never answer.
-const annotationSkipUnmount = "lustre-agent.io/fsx-skip-unmount"
+// wayOutByRetain ends every wait of the finalizer.
+const wayOutByRetain = "To keep the file system and free the volume, set the volume's reclaim policy to Retain"
 
-// reclaim removes the resource, waits for the nodes to unmount, deletes the file system, and only then the volume.
+// reclaim removes the resource, waits for the nodes to unmount, exports, deletes the file system, and only then the volume.
 func (p provisioner) reclaim(ctx context.Context, pv *corev1.PersistentVolume) (note, error) {
+	if n := p.outOfReach(pv); n.Reason != "" {
+		return n, nil
+	}
 	id, by := pv.Annotations[annotationID], p.ownerFor(pv.Name)
 	fs, err := p.cloud.describe(ctx, id)
 	if err != nil {
 		return note{}, err
 	}
 	if fs != nil {
-		if err := checkOwner(fs, by); err != nil {
-			return note{}, err
-		}
-		if err := p.checkUnattached(ctx, id, aws.ToString(fs.DNSName), pv.Name); err != nil {
-			return note{}, err
-		}
-		if others, err := p.otherVolumes(ctx, pv.Name); err != nil || len(others) > 0 {
-			return warning(reasonStillInUse, "%s is not deleted while other volumes are in it: %s", id, someOf(others)), err
+		if err := cmp.Or(checkOwner(fs, by), p.checkUnshared(ctx, pv, fs)); err != nil {
+			return note{}, cmp.Or(p.forgetProgress(ctx, pv), err)
 		}
 	}
-	if n, err := p.unmountEverywhere(ctx, pv); err != nil || n.reason != "" {
-		return n, err
+	if n, err := p.unmountEverywhere(ctx, pv); err != nil || n.Reason != "" {
+		return n, cmp.Or(err, p.forgetExport(ctx, pv))
 	}
-	if fs != nil {
-		if err := p.cloud.delete(ctx, fs, by); err != nil {
-			return note{}, err
+	if fs == nil {
+		return note{}, p.removeVolume(ctx, pv)
+	}
+	if wantsExport(pv) && fs.Lifecycle != types.FileSystemLifecycleDeleting {
+		if n, err := p.export(ctx, pv, fs); err != nil || n.Reason != "" {
+			return n, err
 		}
-		return progress(reasonDeleting, "FSx is deleting %s", id), nil
 	}
+	return progress(reasonDeleting, "FSx is deleting %s", id), p.cloud.delete(ctx, fs, by)
+}
+
+func (p provisioner) removeVolume(ctx context.Context, pv *corev1.PersistentVolume) error {
 	if pv.DeletionTimestamp == nil {
 		// The change brings the volume back here, to lose its finalizer.
-		return note{}, client.IgnoreNotFound(p.client.Delete(ctx, pv, client.Preconditions{UID: &pv.UID}))
+		return client.IgnoreNotFound(p.client.Delete(ctx, pv, client.Preconditions{UID: &pv.UID}))
 	}
-	return note{}, p.setFinalizer(ctx, pv, false)
+	return p.setFinalizer(ctx, pv, false)
+}
+
+// forgetProgress makes a later deletion begin anew, as it must once the file system may be used again.
+func (p provisioner) forgetProgress(ctx context.Context, pv *corev1.PersistentVolume) error {
+	if err := p.forgetExport(ctx, pv); err != nil {
+		return err
+	}
+	return annotate(ctx, p.client, pv, annotationUnmountSince, "")
+}
+
+// checkUnshared fails if another resource or another volume leads to a volume's file system.
+func (p provisioner) checkUnshared(ctx context.Context, pv *corev1.PersistentVolume, fs *types.FileSystem) error {
+	id := aws.ToString(fs.FileSystemId)
+	if err := p.checkUnattached(ctx, id, aws.ToString(fs.DNSName), pv.Name); err != nil {
+		return err
+	}
+	volumes, err := p.volumesByResource(ctx)
+	others := slices.DeleteFunc(volumes[pv.Name], func(name string) bool { return name == pv.Name })
+	if err != nil || len(others) == 0 {
+		return err
+	}
+	return &cloudError{reason: reasonStillInUse, refused: true, message: fmt.Sprintf(
+		"%s is not deleted while other volumes are in it: %s", id, events.List(others))}
 }
 
 // checkUnattached fails if any resource but the one named own mounts the file system.
@@ -74,68 +100,4 @@ func mounts(resource *v1.LustreFileSystem, id, dnsName string) bool {
 	}
 	source, err := resource.MountSource()
 	return err == nil && dnsName != "" && strings.Contains(":"+strings.ReplaceAll(source.String(), ",", ":"), ":"+dnsName+"@")
-}
-
-// otherVolumes finds volumes that an administrator has made from a claim's resource.
-func (p provisioner) otherVolumes(ctx context.Context, name string) (others []string, err error) {
-	var volumes corev1.PersistentVolumeList
-	if err := p.client.List(ctx, &volumes); err != nil {
-		return nil, err
-	}
-	for _, pv := range volumes.Items {
-		if v, err := volume.FromPersistentVolume(&pv); err == nil && v.FileSystem == name && pv.Name != name {
-			others = append(others, pv.Name)
-		}
-	}
-	return others, nil
-}
-
-// unmountEverywhere returns no note once no node has the file system. A node keeps its label until then.
-func (p provisioner) unmountEverywhere(ctx context.Context, pv *corev1.PersistentVolume) (note, error) {
-	resource, err := get[v1.LustreFileSystem](ctx, p.live, "", pv.Name)
-	if err == nil && resource != nil && resource.DeletionTimestamp == nil {
-		err = client.IgnoreNotFound(p.client.Delete(ctx, resource))
-	}
-	if err != nil || pv.Annotations[annotationSkipUnmount] == "true" {
-		return note{}, err
-	}
-	nodes := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "NodeList"}}
-	if err := p.live.List(ctx, nodes, client.HasLabels{v1.FileSystemLabel(pv.Name)}); err != nil {
-		return note{}, err
-	}
-	var names []string
-	for _, node := range nodes.Items {
-		names = append(names, node.Name)
-	}
-	switch id := pv.Annotations[annotationID]; {
-	case len(names) > 0:
-		return progress(reasonWaitingForUnmount, "%s is deleted once these nodes have let go of it: %s; to go on without them, annotate the volume with %s=true%s",
-			id, someOf(names), annotationSkipUnmount, quoteReports(nodes.Items, pv.Name)), nil
-	case resource != nil:
-		return progress(reasonWaitingForUnmount, "%s is deleted once LustreFileSystem %s has gone", id, pv.Name), nil
-	}
-	return note{}, nil
-}
-
-// quoteReports returns what the first few nodes say about a file system that they still have. That names its holders.
-func quoteReports(nodes []metav1.PartialObjectMetadata, fileSystem string) string {
-	const shown = 3
-	var quotes []string
-	for _, node := range nodes {
-		reported, err := report.Read(&corev1.Node{ObjectMeta: node.ObjectMeta})
-		if message := reported.FileSystems[fileSystem].Message; err == nil && message != "" {
-			quotes = append(quotes, fmt.Sprintf(". %s reports: %s", node.Name, message))
-		}
-	}
-	slices.Sort(quotes)
-	return strings.Join(quotes[:min(len(quotes), shown)], "")
-}
-
-func someOf(names []string) string {
-	const shown = 5
-	slices.Sort(names)
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
 }

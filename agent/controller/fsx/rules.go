@@ -64,6 +64,7 @@ func (p parameters) checkS3(broken *problems) {
 		broken.addIf(p.exportPath != "", "s3ExportPath needs s3ImportPath")
 		broken.addIf(len(eventsOf(p.autoImport)) > 0, "autoImportPolicy needs s3ImportPath")
 		broken.addIf(autoExport, "autoExportPolicy needs s3ImportPath")
+		broken.addIf(p.exportBeforeDelete, "exportBeforeDelete needs s3ImportPath")
 		return
 	}
 	broken.addIf(autoExport && !p.needsAssociation(), "autoExportPolicy needs deploymentType PERSISTENT_2, not %s", p.deployment)

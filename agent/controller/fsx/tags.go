@@ -13,8 +13,10 @@ const (
 	tagCluster = tagPrefix + "cluster"
 	tagVolume  = tagPrefix + "volume"
 	tagClaim   = tagPrefix + "claim"
+	// tagDelivered is added before a file system gets its volume. From then on it may hold data.
+	tagDelivered = tagPrefix + "delivered"
 
-	// AWS allows 50 tags, and these three and Name come first.
+	// AWS allows 50 tags, and Name and the first three above come first. A file system can do without tagDelivered.
 	maxExtraTags = 46
 	maxTagValue  = 256
 )

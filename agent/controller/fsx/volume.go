@@ -7,24 +7,31 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
 	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
 	"github.com/lustre-agent/lustre-agent/agent/mountopt"
+	"github.com/lustre-agent/lustre-agent/internal/events"
+	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
 // The annotations of a PersistentVolume. They are enough to write its LustreFileSystem again.
 const (
-	annotationID            = "lustre-agent.io/fsx-file-system-id"
-	annotationRegion        = "lustre-agent.io/fsx-region"
-	annotationMountOptions  = "lustre-agent.io/fsx-mount-options"
-	annotationProvisionedBy = "pv.kubernetes.io/provisioned-by"
-
-	// finalizer holds a volume with the Delete policy until its file system is gone.
-	finalizer = "lustre-agent.io/fsx"
+	annotationID           = "lustre-agent.io/fsx-file-system-id"
+	annotationRegion       = "lustre-agent.io/fsx-region"
+	annotationMountOptions = "lustre-agent.io/fsx-mount-options"
 )
+
+func findVolume(ctx context.Context, from client.Reader, name string) (*corev1.PersistentVolume, error) {
+	return lookup.Find[corev1.PersistentVolume](ctx, from, client.ObjectKey{Name: name})
+}
+
+func findResource(ctx context.Context, from client.Reader, name string) (*v1.LustreFileSystem, error) {
+	return lookup.Find[v1.LustreFileSystem](ctx, from, client.ObjectKey{Name: name})
+}
 
 func isOurs(pv *corev1.PersistentVolume) bool {
 	return pv.Annotations[annotationID] != "" && pv.Spec.CSI != nil && pv.Spec.CSI.Driver == volume.Driver
@@ -53,7 +60,7 @@ func (p provisioner) resourceFor(name, id string, mountOptions []string) *v1.Lus
 }
 
 func (p provisioner) ensureResource(ctx context.Context, pv *corev1.PersistentVolume) error {
-	if resource, err := get[v1.LustreFileSystem](ctx, p.live, "", pv.Name); err != nil || resource != nil {
+	if resource, err := findResource(ctx, p.live, pv.Name); err != nil || resource != nil {
 		return err
 	}
 	return p.client.Create(ctx, p.resourceFor(pv.Name, pv.Annotations[annotationID], mountopt.Split(pv.Annotations[annotationMountOptions])))
@@ -66,10 +73,14 @@ func (p provisioner) deliver(ctx context.Context, o *order) (note, error) {
 		PersistentVolume(name, o.Claim.Name, v1.SchedulingNone)
 	pv.Finalizers = []string{finalizer}
 	pv.Annotations = map[string]string{
-		annotationID:            o.FileSystemID,
-		annotationRegion:        p.cloud.region,
-		annotationMountOptions:  strings.Join(o.MountOptions, ","),
-		annotationProvisionedBy: volume.Driver,
+		annotationID:           o.FileSystemID,
+		annotationRegion:       p.cloud.region,
+		annotationMountOptions: strings.Join(o.MountOptions, ","),
+
+		provision.AnnotationProvisionedBy: volume.Driver,
+	}
+	if o.parameters().exportBeforeDelete {
+		pv.Annotations[annotationExport] = "true"
 	}
 	pv.Spec.ClaimRef = &o.Claim
 	pv.Spec.AccessModes = o.AccessModes
@@ -80,53 +91,43 @@ func (p provisioner) deliver(ctx context.Context, o *order) (note, error) {
 	if err := p.ensureResource(ctx, pv); err != nil {
 		return note{}, err
 	}
-	return note{}, p.client.Create(ctx, pv)
+	// No pod can reach the file system before it has a volume, so the tag comes before any data.
+	switch err := p.cloud.markDelivered(ctx, o.FileSystemID, p.ownerFor(name)); {
+	case isRefusal(err):
+		p.events.PostTo(ctx, o.Claim, events.Warning(reasonNotTagged,
+			"%s goes into use without the tag %s, which protects it after a restore of etcd: %v", o.FileSystemID, tagDelivered, err))
+	case err != nil:
+		return note{}, err
+	}
+	return note{}, provision.Create(ctx, p.client, pv)
 }
 
-// maintain looks after a volume that exists.
-func (p provisioner) maintain(ctx context.Context, s state) (note, error) {
-	pv, id := s.pv, s.pv.Annotations[annotationID]
-	deletes := pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete
-	claimGone := s.claim == nil && pv.Spec.ClaimRef != nil && pv.Spec.ClaimRef.UID != ""
-	reclaim := deletes && claimGone && pv.Status.Phase == corev1.VolumeReleased
-	grow := s.claim != nil && s.claim.Status.Phase == corev1.ClaimBound && isShort(s.claim)
-
-	switch region := pv.Annotations[annotationRegion]; {
-	case p.cloud == nil && (reclaim || grow):
-		return p.noCloud, nil
-	case p.cloud == nil:
-		return note{}, nil
-	case region != p.cloud.region:
-		// There it would not be found, and would pass for deleted.
-		return warning(reasonNotOwned, "%s is in %s, but the controller is set to %s; it is left as it is", id, region, p.cloud.region), nil
-	case s.order != nil:
-		post(ctx, p.client, s.order.Claim, progress(reasonProvisioned, "%s is ready as volume %s, with %s", id, pv.Name, pv.Spec.Capacity.Storage()))
-		if err := p.removeOrder(ctx, s.order); err != nil {
-			return note{}, err
+// volumesByResource returns the names of the volumes in each LustreFileSystem.
+func (e *environment) volumesByResource(ctx context.Context) (map[string][]string, error) {
+	var volumes corev1.PersistentVolumeList
+	if err := e.client.List(ctx, &volumes); err != nil {
+		return nil, err
+	}
+	names := map[string][]string{}
+	for _, pv := range volumes.Items {
+		if v, err := volume.FromPersistentVolume(&pv); err == nil {
+			names[v.FileSystem] = append(names[v.FileSystem], pv.Name)
 		}
 	}
-	if reclaim {
-		return p.reclaim(ctx, pv)
-	}
-
-	// A volume that is deleted while nobody has claimed it is not being reclaimed, and its file system stays.
-	unclaimed := s.claim == nil && !claimGone
-	if err := p.setFinalizer(ctx, pv, deletes && (pv.DeletionTimestamp == nil || !unclaimed)); err != nil || s.claim == nil {
-		return note{}, err
-	}
-	if err := p.ensureResource(ctx, pv); err != nil || !grow {
-		return note{}, err
-	}
-	return p.expand(ctx, pv, s.claim)
+	return names, nil
 }
 
-func (p provisioner) setFinalizer(ctx context.Context, pv *corev1.PersistentVolume, wanted bool) error {
-	old := pv.DeepCopy()
-	switch {
-	case wanted && pv.DeletionTimestamp == nil && controllerutil.AddFinalizer(pv, finalizer):
-	case !wanted && controllerutil.RemoveFinalizer(pv, finalizer):
-	default:
+// annotate sets one annotation, or removes it if the value is empty. It writes nothing if that changes nothing.
+func annotate(ctx context.Context, c client.Client, object client.Object, key, value string) error {
+	annotations := object.GetAnnotations()
+	if annotations[key] == value {
 		return nil
 	}
-	return client.IgnoreNotFound(p.client.Patch(ctx, pv, client.MergeFromWithOptions(old, client.MergeFromWithOptimisticLock{})))
+	before := object.DeepCopyObject().(client.Object)
+	if value == "" {
+		delete(annotations, key)
+	} else {
+		object.SetAnnotations(labels.Merge(annotations, labels.Set{key: value}))
+	}
+	return client.IgnoreNotFound(c.Patch(ctx, object, client.MergeFrom(before)))
 }
