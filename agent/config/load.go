@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config/internal/input"
 	"github.com/lustre-agent/lustre-agent/agent/mountopt"
+	"github.com/lustre-agent/lustre-agent/internal/tunable"
 )
 
 // Finding is an error or a warning, with its file, line, resource and field.
@@ -180,6 +182,7 @@ func (l *loader) addFileSystem(fs v1.LustreFileSystem, from *input.Decoded) {
 	})
 	if valid {
 		l.warnOfOptions(fs.Spec.MountOptions, from)
+		l.warnOfTunables(fs.Spec.Tunables, from)
 	}
 	l.fileSystems = append(l.fileSystems, &resource[v1.LustreFileSystem]{value: fs, from: from, refused: !valid})
 }
@@ -195,6 +198,9 @@ func (l *loader) addClientConfig(o input.Object) {
 	from := input.Decode(o, &c)
 	c.APIVersion, c.Kind, c.Namespace = v1.APIVersion, v1.ClientConfigKind, ""
 	valid := l.record(from, c.Validate)
+	if valid {
+		l.warnOfTunables(c.Spec.Tunables, from)
+	}
 	l.clientConfigs = append(l.clientConfigs, &resource[v1.LustreClientConfig]{value: c, from: from, refused: !valid})
 }
 
@@ -224,5 +230,14 @@ func (l *loader) warnOfOptions(items []string, from *input.Decoded) {
 	}
 	for _, option := range options.Overridden() {
 		l.warnings = append(l.warnings, from.At(field, "%q has no effect, since a later option overrides it; keep one of the two", option))
+	}
+}
+
+// warnOfTunables names those that every node would reject. The node still mounts, so they are not errors.
+func (l *loader) warnOfTunables(tunables map[string]string, from *input.Decoded) {
+	for _, name := range slices.Sorted(maps.Keys(tunables)) {
+		if err := tunable.Check(name, tunables[name]); err != nil {
+			l.warnings = append(l.warnings, from.At("spec.tunables["+name+"]", "%v; remove it", err))
+		}
 	}
 }

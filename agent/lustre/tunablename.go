@@ -17,13 +17,6 @@ func PerMount(name string) bool {
 	return false
 }
 
-// isAction marks files that do something when written, or that name a file or program outside Lustre's trees.
-func isAction(file string) bool {
-	return strings.Contains(file, "upcall") || strings.HasPrefix(file, "fail_") || strings.HasSuffix(file, "stats") || slices.Contains([]string{
-		"active", "import", "ping", "idle_connect", "force_lbug", "dump_kernel", "dump_namespaces", "daemon_file", "debug_path", "pcc", "sepol",
-	}, file)
-}
-
 // find returns the files that a name of lctl's stands for, on this mount's devices only.
 // It walks real directories and follows no link, so no name leads outside Lustre's trees.
 func (t tree) find(m Mount, name string) []string {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
+	"github.com/lustre-agent/lustre-agent/internal/tunable"
 )
 
 func (t tree) tune(tuning Tuning) []Outcome {
@@ -39,8 +40,8 @@ func (t tree) tune(tuning Tuning) []Outcome {
 func tuneFile(file string, setting Setting, checkOnly bool, outcome *Outcome) {
 	name := path.Base(file)
 	fail := func(state snapshot.TunableState, message string) { outcome.State, outcome.Message = state, message }
-	if isAction(name) || setting.Value == "clear" {
-		fail(snapshot.TunableRejected, name+" is an action or names something outside Lustre, so the agent does not write it")
+	if err := tunable.Check(name, setting.Value); err != nil {
+		fail(snapshot.TunableRejected, err.Error())
 		return
 	}
 	read := func() (string, error) {

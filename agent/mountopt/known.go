@@ -71,6 +71,9 @@ var known = map[string]knownOption{
 	"network=":         {setting: "network"},
 	"mgssec=":          {setting: "mgssec"},
 
+	// A vendor's: Azure's client has it from 2.15.8, and other clients refuse it.
+	"unique_fsid": {setting: "unique_fsid"},
+
 	"context=":     {setting: "context", listed: true},
 	"fscontext=":   {setting: "fscontext", listed: true},
 	"defcontext=":  {setting: "defcontext", listed: true},

@@ -174,7 +174,7 @@ func (o Options) Data() []string {
 	return o.filter(func(option string) bool { return !known[option].isFlag() })
 }
 
-// Unknown returns the options that no client up to Lustre 2.17 knows. A vendor's or a later one might.
+// Unknown returns the options that neither Lustre up to 2.17 nor Azure's client knows. Another client might.
 func (o Options) Unknown() []string {
 	return o.filter(func(option string) bool {
 		_, ok := known[key(option)]

@@ -35,7 +35,7 @@ type network struct {
 func (n *network) forget() { n.status, n.stale = plan.LNetStatus{}, true }
 
 func (l *loop) lnetInput() plan.LNetInput {
-	in := plan.LNetInput{Settings: plan.ParseLNet(l.accepted.Client.Spec.LNet)}
+	in := plan.LNetInput{Settings: plan.ParseLNet(l.accepted.Client.Spec.LNet), Simulated: l.host.Simulated}
 	for _, m := range l.sortedMounts() {
 		if m.foreign {
 			continue

@@ -32,6 +32,8 @@ type LNetInput struct {
 	InUse bool
 	// Refusals say why the kernel would not add an interface.
 	Refusals map[Slot]snapshot.Verdict
+	// Simulated nodes have only TCP.
+	Simulated bool
 }
 
 // Destinations are the addresses whose routes the plan needs.

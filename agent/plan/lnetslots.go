@@ -43,6 +43,13 @@ func (in LNetInput) wantedSlots() []wantedSlot {
 		if at := slices.IndexFunc(in.Settings.Networks, func(n Network) bool { return n.Net == net }); at >= 0 {
 			network = in.Settings.Networks[at]
 		}
+		if in.Simulated && net.Type != nid.TCP {
+			fault := health.Fault(snapshot.NetworkDriverMissing,
+				fmt.Sprintf("the simulated node has only TCP, so it cannot bring up %s", net),
+				"simulate with tcp in its place; this says nothing about a real node")
+			slots = append(slots, wantedSlot{Slot: Slot{Net: net}, fault: fault})
+			continue
+		}
 		for _, slot := range in.slotsOf(network) {
 			if slot.Net, slot.tunables = net, network.Tunables; slot.fault.Reason == "" {
 				slot.fault = in.linkFault(slot.Slot)

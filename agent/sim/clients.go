@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -116,34 +115,11 @@ func (c clients) Reconnect(_ context.Context, handle lustre.Mount, targets []lus
 // Pass has nothing to do: a simulated target never restarts.
 func (clients) Pass(context.Context, []lustre.Notice) error { return nil }
 
-// defaults are the tunables that the simulated client has.
-var defaults = map[string]string{
-	"osc.*.max_rpcs_in_flight": "8", "osc.*.max_dirty_mb": "512", "osc.*.checksums": "1", "mdc.*.max_rpcs_in_flight": "8",
-	"llite.*.statahead_max": "32", "llite.*.max_read_ahead_mb": "64", "at_max": "600", "jobid_var": "disable",
-}
-
 func (c clients) Tune(_ context.Context, tuning lustre.Tuning) ([]lustre.Outcome, error) {
 	if tuning.Mount.Instance.ID == "" {
 		return ask(c.Node, func(s *State) ([]lustre.Outcome, error) { return tune(s.Tunables, tuning), nil })
 	}
 	return onMount(c, tuning.Mount, func(_ *State, m *Mount) []lustre.Outcome { return tune(m.Tunables, tuning) })
-}
-
-func tune(values map[string]string, tuning lustre.Tuning) (outcomes []lustre.Outcome) {
-	for _, setting := range tuning.Settings {
-		outcome := lustre.Outcome{Name: setting.Name, State: snapshot.TunableApplied}
-		switch value := cmp.Or(values[setting.Name], defaults[setting.Name]); {
-		case value == "":
-			outcome.State, outcome.Message = snapshot.TunableUnknown, "the simulated client has no such tunable"
-		case value == setting.Value:
-		case tuning.CheckOnly:
-			outcome.State, outcome.Message = snapshot.TunableDiffers, "it is "+value
-		default:
-			values[setting.Name], outcome.Changed, outcome.Replaced = setting.Value, true, value
-		}
-		outcomes = append(outcomes, outcome)
-	}
-	return outcomes
 }
 
 // ScanTasks finds a mount's holder waiting while any of the mount's targets is out of reach.
