@@ -101,7 +101,7 @@ func readFiles(files []file) []file {
 	for i := range files {
 		f := &files[i]
 		if f.err == nil {
-			f.data, f.err = input.ReadFile(f.path)
+			f.data, f.err = input.ReadFile(f.path, input.MaxFileSize)
 		}
 		if total += len(f.data); total > maxTotalSize {
 			return []file{{name: f.name, err: fmt.Errorf("with this one the files are larger than the limit of %d MiB in all; remove some", maxTotalSize>>20)}}

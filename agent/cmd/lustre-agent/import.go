@@ -13,7 +13,8 @@ func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE...",
 		Short: "Turn fstab, lnet.conf, modprobe.d and other drivers' volumes into resources",
-		Long: `Turn fstab, lnet.conf, modprobe.d, Cray's resources, and the volumes of the FSx, Azure, GKE and HPE CSI drivers into resources.
+		Long: `Turn fstab, mount units, shell scripts, lnet.conf, modprobe.d, Cray's resources, and the volumes of the FSx, File Cache,
+Azure, GKE, OCI and HPE CSI drivers into resources.
 
 Each file is recognized by its content, and - is standard input. The resources go to standard output, and nothing is changed.
 Read the warnings: they name what was left out, and the claims whose deletion would destroy a file system.`,
@@ -21,9 +22,17 @@ Read the warnings: they name what was left out, and the claims whose deletion wo
 		Args:    cobra.MinimumNArgs(1),
 	}
 	format := addOutputFlag(cmd)
+	var options migrate.Options
+	cmd.Flags().StringSliceVar(&options.IgnoredAnnotations, "ignore-annotation", nil,
+		"the `key` of an annotation that does not limit access; a volume with one that is not understood is left out")
+	allWarnings := cmd.Flags().Bool("all-warnings", false, "print each warning, and do not sum up repeated ones")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		result, err := migrate.Import(paths...)
-		printWarnings(cmd.ErrOrStderr(), result.Notes)
+		result, err := options.Import(paths...)
+		if *allWarnings {
+			printWarnings(cmd.ErrOrStderr(), result.Notes)
+		} else {
+			printWarnings(cmd.ErrOrStderr(), result.Summary())
+		}
 		// With no resources it prints nothing: an empty List would tell a node to want nothing.
 		if err != nil || len(result.Objects) == 0 {
 			return badInput(err)

@@ -1,14 +1,18 @@
 package migrate
 
 import (
+	"cmp"
 	"errors"
 	"reflect"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/config/internal/input"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/internal/tunable"
 )
 
 // clientConfigName names the one LustreClientConfig that all of modprobe.d and lnet.conf add up to.
@@ -23,6 +27,8 @@ type clientConfig struct {
 	from place
 	// lnetOptions are lnet's networks, ip2nets and routes. Only the last of each counts, so they are read at the end.
 	lnetOptions map[string]placedValue
+	// onSomeHosts are the networks of the ip2nets rules that were left out.
+	onSomeHosts map[string]bool
 }
 
 type placedValue struct {
@@ -54,6 +60,30 @@ func (im *importer) setParameter(at place, module, name, value string) {
 		im.notef(at, "left out %s's earlier %s=%s: the last value wins", module, name, earlier)
 	}
 	modules.Parameters[module][name] = value
+}
+
+// setTunable adds a setting of lctl's for the whole node.
+func (im *importer) setTunable(at place, name, value string) {
+	if err := checkTunable(name, value); err != nil {
+		im.notef(at, "left out %.100q: %v", name+"="+value, err)
+		return
+	}
+	spec := im.client.edit(at)
+	if spec.Tunables == nil {
+		spec.Tunables = map[string]string{}
+	}
+	if earlier, ok := spec.Tunables[name]; ok && earlier != value {
+		im.notef(at, "left out the earlier %s=%s: the last value wins", name, earlier)
+	}
+	spec.Tunables[name] = value
+}
+
+// checkTunable refuses what validate would refuse or warn of.
+func checkTunable(name, value string) error {
+	if strings.HasPrefix(value, "+") || strings.HasPrefix(value, "-") && !isDigits.MatchString(value[1:]) {
+		return errors.New("it changes a mask, and a resource states a whole value")
+	}
+	return cmp.Or(input.CheckWord(value), tunable.Check(name, value), v1.CheckTunable(name, value))
 }
 
 // addNetwork adds a network, or adds interfaces to it. It returns nil for lo, and after an error.
@@ -120,6 +150,10 @@ func (im *importer) dropLocalRoutes() {
 func (im *importer) finishClient() *v1.LustreClientConfig {
 	im.convertLNetOptions()
 	im.dropLocalRoutes()
+	im.dropRoutesOfSomeHosts()
+	if len(im.client.spec.LNet.Routes) == 0 {
+		im.client.spec.LNet.Routes = nil
+	}
 	if reflect.ValueOf(im.client.spec).IsZero() {
 		return nil
 	}

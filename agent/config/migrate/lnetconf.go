@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config/internal/input"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
 )
 
 // globalParameters maps the keys of lnetctl's global section to the lnet module's parameters.
@@ -32,13 +33,22 @@ var liveState = []string{
 	"statistics", "sent_stats", "received_stats", "dropped_stats", "health stats",
 }
 
+var lnetSections = []string{"net", "route", "routing", "peer", "global", "ip2nets", "buffers", "udsp", "numa"}
+
+// isLNetConf tells lnet.conf from other YAML with no kind, such as a chart's values.
+// It takes anything but a mapping, so that the error says what is expected.
+func isLNetConf(root *yaml.Node) bool {
+	return root.Kind != yaml.MappingNode ||
+		slices.ContainsFunc(input.Pairs(root), func(p input.Pair) bool { return slices.Contains(lnetSections, p.Key.Value) })
+}
+
 // An lnetConf reads one document of /etc/lnet.conf, as `lnetctl export` writes it.
 type lnetConf struct {
 	*importer
 	file string
 }
 
-func (c lnetConf) at(node *yaml.Node) place { return place{c.file, node.Line} }
+func (c lnetConf) at(node *yaml.Node) place { return place{file: c.file, line: node.Line} }
 
 func isEmpty(node *yaml.Node) bool {
 	return len(node.Content) == 0 && (node.Value == "" || node.ShortTag() == "!!null")
@@ -84,7 +94,7 @@ func (im *importer) addLNetConf(document input.Document) {
 			c.addGlobal(section.Value)
 		case "ip2nets":
 			for _, rule := range c.items(section.Value, name) {
-				c.failf(c.at(rule), "ip2nets: the rule for %.100q %s", input.Scalar(rule, "net-spec"), choosesHosts)
+				c.addIP2NetsEntry(rule)
 			}
 		default:
 			c.leaveOut(section)
@@ -123,13 +133,7 @@ func (c lnetConf) addNet(entry *yaml.Node) {
 func (c lnetConf) addInterfaceSetting(network string, pair input.Pair) {
 	switch pair.Key.Value {
 	case "interfaces":
-		names := strings.Fields(strings.ReplaceAll(pair.Value.Value, ",", " "))
-		for _, numbered := range input.Pairs(pair.Value) {
-			names = append(names, numbered.Value.Value)
-		}
-		for _, item := range input.Items(pair.Value) {
-			names = append(names, item.Value)
-		}
+		names := append(strings.Fields(strings.ReplaceAll(pair.Value.Value, ",", " ")), numberedValues(pair.Value)...)
 		c.addNetwork(c.at(pair.Key), network, names)
 	case "tunables", "lnd tunables":
 		for _, tunable := range c.pairs(pair.Value, pair.Key.Value) {
@@ -138,6 +142,57 @@ func (c lnetConf) addInterfaceSetting(network string, pair input.Pair) {
 	default:
 		c.leaveOut(pair)
 	}
+}
+
+// numberedValues reads a list, which lnetctl writes as a mapping from numbers.
+func numberedValues(node *yaml.Node) []string {
+	values := texts(node)
+	for _, numbered := range input.Pairs(node) {
+		values = append(values, numbered.Value.Value)
+	}
+	return values
+}
+
+// driverParameters maps the keys of `lnd tunables` to the parameters of each driver's module.
+// The key timeout is not among them: lnetctl exports it, but does not import it.
+var driverParameters = map[string]map[string]string{
+	"ko2iblnd": {
+		"peercredits_hiw":   "peer_credits_hiw",
+		"concurrent_sends":  "concurrent_sends",
+		"map_on_demand":     "map_on_demand",
+		"fmr_pool_size":     "fmr_pool_size",
+		"fmr_flush_trigger": "fmr_flush_trigger",
+		"fmr_cache":         "fmr_cache",
+		"ntx":               "ntx",
+		"tos":               "tos",
+	},
+	"ksocklnd": {"tos": "tos"},
+	"kefalnd":  {"nqps": "nqps"},
+	"kkfilnd": {
+		"prov_major_version": "prov_major_version",
+		"prov_minor_version": "prov_minor_version",
+		"auth_key":           "auth_key",
+		"traffic_class":      "traffic_class",
+	},
+}
+
+func (c lnetConf) addDriverTunable(network string, pair input.Pair) {
+	parsed, _ := nid.ParseNet(network)
+	module := parsed.Driver()
+	parameter, known := driverParameters[module][pair.Key.Value]
+	if !known {
+		c.leaveOut(pair)
+		return
+	}
+	at, value := c.at(pair.Key), pair.Value.Value
+	// LNet takes these as "not set", where a module would take them as they are.
+	if isEmpty(pair.Value) || value == "-1" || value == "0" && parameter != "tos" {
+		return
+	}
+	if parameter != "traffic_class" {
+		c.number(at, pair.Key.Value, value)
+	}
+	c.setParameter(at, module, parameter, value)
 }
 
 func (c lnetConf) addTunable(network *v1.Network, pair input.Pair) {
@@ -149,7 +204,7 @@ func (c lnetConf) addTunable(network *v1.Network, pair input.Pair) {
 		"conns_per_peer":      &network.Tunables.ConnsPerPeer,
 	}[pair.Key.Value]
 	if !known {
-		c.leaveOut(pair)
+		c.addDriverTunable(network.Name, pair)
 		return
 	}
 	switch value := c.number(c.at(pair.Key), pair.Key.Value, pair.Value.Value); {

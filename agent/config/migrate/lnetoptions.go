@@ -3,14 +3,11 @@ package migrate
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/lustre-agent/lustre-agent/agent/nid"
 )
 
-// This file reads the values of the lnet module's networks, ip2nets and routes, as lnet/lnet/config.c does.
+// This file reads the values of the lnet module's networks and routes, as lnet/lnet/config.c does.
 
 func (im *importer) convertLNetOptions() {
 	networks, ip2nets, routes := im.client.lnetOptions["networks"], im.client.lnetOptions["ip2nets"], im.client.lnetOptions["routes"]
@@ -20,7 +17,7 @@ func (im *importer) convertLNetOptions() {
 	case networks.value != "":
 		im.addNetworkList(networks.at, networks.value)
 	case ip2nets.value != "":
-		im.addIP2Nets(ip2nets.at, ip2nets.value)
+		im.addIP2NetsOption(ip2nets.at, ip2nets.value)
 	}
 	for _, rule := range splitRules(routes.value) {
 		im.addRouteRule(routes.at, rule)
@@ -62,28 +59,6 @@ func splitRules(text string) []string {
 		}
 	}
 	return rules
-}
-
-const choosesHosts = "chooses hosts by their addresses, which a resource cannot do; " +
-	"write a LustreClientConfig for each group of hosts, with a nodeSelector, and import the rest without ip2nets"
-
-// addIP2Nets converts the rules that hold on every host. Of several for one network, the first counts.
-func (im *importer) addIP2Nets(at place, text string) {
-	seen := map[nid.Net]bool{}
-	for _, rule := range splitRules(text) {
-		fields := strings.Fields(rule)
-		name, _, _ := strings.Cut(fields[0], "(")
-		network, err := nid.ParseNet(name)
-		switch {
-		case !slices.Contains(fields[1:], "*.*.*.*"):
-			im.failf(at, "ip2nets: the rule %.100q %s", rule, choosesHosts)
-		case err == nil && seen[network]:
-			im.notef(at, "left out the rule %.100q: an earlier one for %s always matches", rule, network)
-		default:
-			seen[network] = true
-			im.addNetworkList(at, fields[0])
-		}
-	}
 }
 
 var gatewayPriority = regexp.MustCompile(`^(.*@\w+|[^:@]*):(\d+)$`)

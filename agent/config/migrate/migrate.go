@@ -40,12 +40,22 @@ func (r Result) YAML() ([]byte, error) {
 	return bytes.Join(documents, []byte("---\n")), nil
 }
 
-// Import reads fstab, modprobe.d, lnet.conf and Kubernetes manifests, and tells them apart by their content.
+// Import reads fstab, mount units, shell scripts, modprobe.d, lnet.conf and Kubernetes manifests,
+// and tells them apart by their content.
 // The path "-" is standard input. With an error, which has a line for each fault, the result has only notes.
-func Import(paths ...string) (Result, error) {
-	im := &importer{}
+func Import(paths ...string) (Result, error) { return Options{}.Import(paths...) }
+
+// Options change how files are imported.
+type Options struct {
+	// IgnoredAnnotations are the keys of annotations that the caller knows not to limit access.
+	IgnoredAnnotations []string
+}
+
+// Import is [Import] with these options.
+func (o Options) Import(paths ...string) (Result, error) {
+	im := &importer{Options: o}
 	for _, path := range paths {
-		data, err := input.ReadFile(path)
+		data, err := input.ReadFile(path, input.MaxDumpSize)
 		if err != nil {
 			im.failf(place{file: path}, "%v", err)
 			continue
@@ -59,9 +69,15 @@ func Import(paths ...string) (Result, error) {
 type place struct {
 	file string
 	line int
+	// resource is the kind and name of the object that starts there, if one does.
+	resource string
 }
 
-func (p place) String() string { return input.Finding{File: p.file, Line: p.line}.Place() }
+func (p place) String() string { return p.findingf("").Place() }
+
+func (p place) findingf(format string, args ...any) input.Finding {
+	return input.Finding{File: p.file, Line: p.line, Resource: p.resource, Message: fmt.Sprintf(format, args...)}
+}
 
 type fileSystem struct {
 	v1.LustreFileSystem
@@ -69,83 +85,28 @@ type fileSystem struct {
 }
 
 type importer struct {
+	Options
 	fileSystems []*fileSystem
 	client      clientConfig
 	// passed are client configurations that were ours already.
 	passed []runtime.Object
-	// volumes and claims wait until every file is read, since they refer to one another.
-	volumes, claims []input.Object
+	// cluster and automounts wait until every file is read, since they refer to what other files hold.
+	cluster    cluster
+	automounts []placedValue
 
 	notes, errs input.Findings
-	// concerned counts the entries that had to do with Lustre.
+	// concerned counts the entries that had to do with Lustre or NFS.
 	concerned int
 }
 
 func (im *importer) failf(at place, format string, args ...any) {
 	if len(im.errs) <= input.MaxFindings {
-		im.errs = append(im.errs, input.Findingf(at.file, at.line, format, args...))
+		im.errs = append(im.errs, at.findingf(format, args...))
 	}
 }
 
 func (im *importer) notef(at place, format string, args ...any) {
-	im.notes = append(im.notes, input.Findingf(at.file, at.line, format, args...))
-}
-
-// looksLikeYAML matches a marker, a bracket or a top-level key. No line of fstab or modprobe.d starts so.
-var looksLikeYAML = regexp.MustCompile(`(?m)^(---|\{|\[|[ \t-]*"?(apiVersion|kind|net|route|routing|peer|global|ip2nets|buffers|udsp|numa)"?:([\s\x{a0}]|$))`)
-
-func (im *importer) addFile(file string, data []byte) {
-	text, err := input.Text(data)
-	if err != nil {
-		im.failf(place{file: file}, "%v", err)
-		return
-	}
-	concerned, errs := im.concerned, len(im.errs)
-	if looksLikeYAML.MatchString(text) {
-		im.addYAML(file, text)
-	} else {
-		im.addLines(file, text)
-	}
-	if im.concerned == concerned && len(im.errs) == errs {
-		im.notef(place{file: file}, "nothing to import: it has no Lustre mount, module option, network or volume")
-	}
-}
-
-func (im *importer) addYAML(file, text string) {
-	documents, errs := input.Documents(file, text)
-	im.errs = append(im.errs, errs...)
-	for _, document := range documents {
-		for _, object := range document.Objects() {
-			if object.APIVersion == "" && object.Kind == "" {
-				im.addLNetConf(object.Document)
-			} else {
-				im.addObject(object)
-			}
-		}
-	}
-}
-
-// addLines reads fstab and modprobe.d, which cannot be mistaken for each other and so may share a file.
-func (im *importer) addLines(file, text string) {
-	lines := strings.Split(strings.ReplaceAll(text, "\u00a0", " "), "\n")
-	for i := 0; i < len(lines); i++ {
-		at, fields := place{file, i + 1}, strings.Fields(lines[i])
-		switch {
-		case len(fields) == 0 || strings.HasPrefix(fields[0], "#"):
-		case slices.Contains(modprobeCommands, fields[0]):
-			var line strings.Builder
-			for ; ; i++ {
-				part, continues := strings.CutSuffix(strings.TrimRight(lines[i], " \t"), `\`)
-				line.WriteString(part)
-				if !continues || i+1 == len(lines) {
-					break
-				}
-			}
-			im.addModprobeLine(at, line.String())
-		default:
-			im.addFstabLine(at, fields)
-		}
-	}
+	im.notes = append(im.notes, at.findingf(format, args...))
 }
 
 func newFileSystem(at place, spec v1.FileSystemSpec) *fileSystem {
@@ -200,8 +161,14 @@ func (im *importer) freeName(wishes ...string) string {
 	return name
 }
 
+func (im *importer) noteNewName(fs *fileSystem) {
+	im.notef(fs.from, "its resource is named %q, since its own name is taken or does not fit; claims keep their names", fs.Name)
+}
+
 func (im *importer) finish() (Result, error) {
+	im.applyAutomounts()
 	im.convertVolumes()
+	im.nameOtherClaims()
 	var objects []runtime.Object
 	for _, fs := range im.fileSystems {
 		objects = append(objects, &fs.LustreFileSystem)
@@ -218,6 +185,13 @@ func (im *importer) finish() (Result, error) {
 	}
 	result := Result{Objects: objects, Notes: im.notes}
 	output, err := result.YAML()
+	if len(output) > 2*input.MaxFileSize {
+		return Result{Notes: im.notes}, errors.New("the resources would be larger than 2 MiB; import fewer volumes at a time")
+	}
+	if len(output) > input.MaxFileSize {
+		im.notef(place{}, "the resources are larger than 1 MiB, the limit of a file for validate and --config; split them at a --- line")
+		result.Notes = im.notes
+	}
 	if err == nil {
 		_, err = config.Parse("result", output)
 	}

@@ -82,7 +82,7 @@ var fstabCases = []testCase{
 		name:  "as AWS writes it",
 		in:    "10.0.0.1@tcp:/testfs /fsx lustre defaults,noatime,flock,_netdev,x-systemd.automount,x-systemd.requires=lnet.service 0 0\n",
 		want:  "fsx: {" + testfs + "mountRoot: /fsx, mountOptions: [noatime, flock]}",
-		notes: []string{"f:1: left out _netdev, x-systemd.automount, x-systemd.requires=lnet.service"},
+		notes: []string{"a node is not ready without it", "f:1: left out _netdev, x-systemd.automount, x-systemd.requires=lnet.service"},
 	},
 	{
 		name:  "retry",
@@ -93,21 +93,21 @@ var fstabCases = []testCase{
 	{
 		name:  "an escape, tabs and CRLF",
 		in:    "10.0.0.1@tcp:/testfs\t/mnt/my\\040data/\tlustre\tro,nofail\r\n",
-		want:  "my-data: {" + testfs + "mountRoot: /mnt/my data, mountOptions: [ro]}",
+		want:  "my-data: {" + testfs + "mountRoot: /mnt/my data, mountOptions: [ro], required: false}",
 		notes: []string{"nofail"},
 	},
 	{
 		name:  "noauto",
 		in:    "10.0.0.1:/testfs /a lustre noauto\n10.0.0.1:/testfs /b/a lustre noauto,x-systemd.automount",
-		want:  "a: {" + testfs + "mountRoot: /a}, b-a: {" + testfs + "mountRoot: /b/a}",
-		notes: []string{"noauto", "f:1: /a is noauto, but the agent will keep it mounted", "f:2: left out noauto"},
+		want:  "a: {" + testfs + "mountRoot: /a, required: false}, b-a: {" + testfs + "mountRoot: /b/a, required: false}",
+		notes: []string{"f:1: /a is noauto, but the agent will keep it mounted", "required: false", "first use", "required: false", "f:2: left out x-systemd"},
 	},
 	{
 		name: "a mixed file",
 		in: "# 10.0.0.9@tcp:/old /old lustre ro\nUUID=1 / xfs defaults 0 1\nnas:/home /home nfs intr 0 0\n/dev/sdb /mnt/ost0 lustre defaults 0 0\n" +
 			"pool/ost1 /mnt/ost1 lustre defaults\nLABEL=a /mnt/mdt lustre_tgt defaults\n10.0.0.1@tcp:/testfs /a lustre\n/a/b /b none bind 0 0\n/ab /c none bind 0 0",
 		want:  "a: {" + testfs + "mountRoot: /a}",
-		notes: []string{"f:4: left out /dev/sdb: it is a server's target", "pool/ost1", "LABEL=a", "f:8: left out the bind mount"},
+		notes: []string{"f:3: left out \"nas:/home /home\": it is an NFS mount", "f:4: left out /dev/sdb: it is a server's target", "pool/ost1", "LABEL=a", "f:8: left out the bind mount"},
 	},
 	{
 		name:  "doubtful options",
@@ -115,7 +115,31 @@ var fstabCases = []testCase{
 		want:  "a: {" + testfs + `mountRoot: /a, mountOptions: [intr, flock, localflock, 'context="u:r:t:s0:c1,c2"']}`,
 		notes: []string{"mgsname", "kept intr", "kept flock"},
 	},
-	{name: "a command", in: "sudo mount -t lustre 10.0.0.1@tcp:/testfs /a", notes: []string{"it is a command"}},
+	{
+		name: "a command among entries", in: "10.0.0.1@tcp:/testfs /a lustre\nsudo mount -t lustre 10.0.0.1@tcp:/testfs /b",
+		want: "a: {" + testfs + "mountRoot: /a}", notes: []string{"it is a command"},
+	},
+	{
+		name: "mount(8) attaches a subdirectory", in: "10.0.0.1@tcp:/testfs/a /a lustre X-mount.subdir=b",
+		want: "a: {" + testfs + "mountRoot: /a, subdirectory: a/b}", notes: []string{"becomes the subdirectory"},
+	},
+	{
+		name: "a word that stands for others", in: "10.0.0.1@tcp:/testfs /a lustre user",
+		want: "a: {" + testfs + "mountRoot: /a, mountOptions: [noexec, nosuid, nodev]}", notes: []string{"user becomes noexec, nosuid, nodev"},
+	},
+	{
+		name: "a vendor's option", in: "10.0.0.1@tcp:/testfs /a lustre unique_fsid",
+		want: "a: {" + testfs + "mountRoot: /a, mountOptions: [unique_fsid]}", notes: []string{"a vendor's option"},
+	},
+	{name: "what mount prints", in: "10.0.0.1@tcp:/testfs on /a type lustre (rw)", notes: []string{"f:1: left out"}},
+	{
+		name: "an autofs map", in: "scratch -fstype=lustre 10.0.0.1@tcp:/testfs\nhome -rw nas:/home\ncd -fstype=iso9660 :/dev/sr0",
+		notes: []string{"f:1: left out", "f:2: left out"},
+	},
+	{name: "modules-load.d", in: "loop\nlustre", notes: []string{`f:2: left out "lustre"`}},
+	{name: "cloud-init", in: "#cloud-config\nruncmd:\n  - modprobe lustre", notes: []string{"f:3: left out"}},
+	{name: "a repository", in: "[client]\nbaseurl=https://example.com/lustre", notes: []string{"f:2: left out"}},
+	{name: "a misspelt type", in: "10.0.0.1@tcp:/testfs /a luster defaults", refusal: "not an fstab line"},
 	{name: "no Lustre", in: "UUID=1 / xfs defaults 0 1", notes: []string{"nothing to import"}},
 	{name: "a bad source", in: "\n10.0.0.1@tcp/testfs /a lustre defaults", refusal: "f:2: source:"},
 	{name: "a blank in the source", in: "10.0.0.1@tcp: 10.0.0.2@tcp:/testfs /a lustre defaults", refusal: "not an fstab line"},
@@ -161,7 +185,19 @@ var modprobeCases = []testCase{
 		name: "as packaged", in: "alias ko2iblnd-opa ko2iblnd\noptions ko2iblnd-opa credits=1024\ninstall ko2iblnd /usr/sbin/some-script\noptions libcfs libcfs_debug_file_path=/a",
 		notes: []string{"alias", "ko2iblnd-opa", "runs no commands", "libcfs_debug_file_path"},
 	},
-	{name: "ip2nets by address", in: `options lnet ip2nets="tcp0(eth1) 10.0.0.*; o2ib0(ib0) 192.0.2.[2-40/2]"`, refusal: `the rule "tcp0(eth1) 10.0.0.*" chooses hosts`},
+	{
+		name: "ip2nets by address", in: `options lnet ip2nets="tcp0(eth1) 10.0.0.*; o2ib0(ib0) 192.0.2.[2-40/2]"`,
+		notes: []string{"lnet.networks[].subnets, like {name: tcp, subnets: [10.0.0.0/24]}", "lnet.networks[].subnets, in a"},
+	},
+	{
+		name: "the rest of ip2nets goes on",
+		in: `options lnet ip2nets="o2ib(ib0) 10.1.*.*; tcp(eth0),tcp1(eth1) *.*.*.*; o2ib(ib1) *.*.*.*; tcp1(eth2) *.*.*.*" ` +
+			`routes="o2ib 10.0.0.1@tcp; o2ib1 10.0.0.2@tcp"`,
+		want: `imported: {lnet: {networks: [{name: tcp, interfaces: [eth0]}, {name: tcp1, interfaces: [eth1]}],
+			routes: [{network: o2ib1, gateway: 10.0.0.2@tcp}]}}`,
+		notes: []string{"10.1.0.0/16", `rule "o2ib(ib1)`, "an earlier one for tcp1", "left out the route to o2ib through"},
+	},
+	{name: "other modules", in: "options nfs nfs4_disable_idmapping=1\nsoftdep mlx5_ib post: lnet", notes: []string{"f:1: left out", "f:2: left out"}},
 	{name: "both", in: "options lnet networks=tcp\noptions lnet ip2nets=\"tcp *.*.*.*\"", refusal: "LNet takes one of the two"},
 	{name: "an unclosed bracket", in: "options lnet networks=tcp0(eth0", refusal: "unclosed bracket"},
 	{name: "an unclosed quote", in: `options lnet networks="tcp0(eth0)`, refusal: "quote is not closed"},
@@ -210,7 +246,23 @@ global:
 	{name: "only comments", in: "# net:\n#   - net type: o2ib1\n", notes: []string{"nothing to import"}},
 	{name: "empty sections", in: "net:\nroute: []\n", notes: []string{"nothing to import"}},
 	{name: "no dash", in: "net:\n  net type: tcp", refusal: "f:2: net is not a list"},
-	{name: "ip2nets", in: "ip2nets:\n  - net-spec: tcp1\n    ip-range: {0: 10.0.0.*}", refusal: "chooses hosts"},
+	{name: "ip2nets", in: "ip2nets:\n  - net-spec: tcp1\n    ip-range: {0: 10.0.0.*}", notes: []string{"{name: tcp1, subnets: [10.0.0.0/24]}"}},
+	{name: "ip2nets for every host", in: "ip2nets: [{net-spec: tcp1, interfaces: {0: eth0}}]", want: networks("{name: tcp1, interfaces: [eth0]}")},
+	{
+		name: "the drivers' tunables",
+		in: `net:
+  - net type: o2ib1
+    local NI(s):
+      - lnd tunables: {peercredits_hiw: 31, ntx: 0, fmr_cache: 1, tos: -1, conns_per_peer: 4, timeout: 50}
+  - net type: kfi
+    local NI(s):
+      - lnd tunables: {traffic_class: bulk_data}
+`,
+		want: `imported: {lnet: {networks: [{name: o2ib1, tunables: {conns_per_peer: 4}}, {name: kfi}]},
+			modules: {parameters: {ko2iblnd: {peer_credits_hiw: "31", fmr_cache: "1"}, kkfilnd: {traffic_class: bulk_data}}}}`,
+		notes: []string{"timeout: 50"},
+	},
+	{name: "other YAML", in: "---\n- hosts: all\n  tasks: [{mount: {fstype: lustre}}]\n- hosts: web", notes: []string{"f:2: left out; it has to do with Lustre"}},
 }
 
 func TestLNetConf(t *testing.T) { run(t, lnetConfCases) }
@@ -230,7 +282,7 @@ func TestRecordedExport(t *testing.T) {
 				lnet_numa_range: "0", lnet_interfaces_max: "200", lnet_peer_discovery_disabled: "0", lnet_drop_asym_route: "0",
 				lnet_retry_count: "2", lnet_transaction_timeout: "150", lnet_health_sensitivity: "100", lnet_recovery_interval: "1",
 				router_sensitivity_percentage: "100", lnet_response_tracking: "3", lnet_recovery_limit: "0"}}}}`,
-		notes: []string{"timeout: 50", "tos", "CPT", "peer", "lnd_timeout", "max_recovery_ping_interval"},
+		notes: []string{"timeout: 50", "CPT", "peer", "lnd_timeout", "max_recovery_ping_interval"},
 	}})
 }
 
@@ -262,9 +314,9 @@ var volumeCases = []testCase{
 	},
 	{
 		name:  "Azure",
-		in:    pv("v", rwx+claimRef+"csi: {driver: azurelustre.csi.azure.com, volumeAttributes: {MGS-IP-Address: 10.0.0.1, fs-name: a, Sub-Dir: /b, other: c}}"),
+		in:    pv("v", rwx+claimRef+"csi: {driver: azurelustre.csi.azure.com, volumeAttributes: {MGS-IP-Address: 10.0.0.1, fs-name: a, Sub-Dir: /b, sku-name: c}}"),
 		want:  "v: {" + onDemand + work + "name: lustrefs, mgsNids: 10.0.0.1@tcp, subdirectory: b}",
-		notes: []string{"attribute other"},
+		notes: []string{`fs-name "a" becomes lustrefs`},
 	},
 	{
 		name:  "Azure, with a directory for each pod",
@@ -272,14 +324,16 @@ var volumeCases = []testCase{
 		notes: []string{"differs from pod to pod"},
 	},
 	{
-		name: "Azure, with a directory for the claim",
-		in:   pv("v", rwx+claimRef+"csi: {driver: azurelustre.csi.azure.com, volumeAttributes: {mgs-ip-address: 10.0.0.1, sub-dir: '${pvc.metadata.namespace}/${pvc.metadata.name}'}}"),
-		want: "v: {" + onDemand + work + "name: lustrefs, mgsNids: 10.0.0.1@tcp, subdirectory: a/work}",
+		name:  "Azure, with a directory for the claim",
+		in:    pv("v", rwx+claimRef+"csi: {driver: azurelustre.csi.azure.com, volumeAttributes: {mgs-ip-address: 10.0.0.1, sub-dir: '${pvc.metadata.namespace}/${pvc.metadata.name}'}}"),
+		want:  "v: {" + onDemand + work + "name: lustrefs, mgsNids: 10.0.0.1@tcp, subdirectory: a/work}",
+		notes: []string{`becomes "a/work"`},
 	},
 	{
-		name: "GKE, read-only in the driver",
-		in:   pv("v", rwx+claimRef+"csi: {driver: lustre.csi.storage.gke.io, readOnly: true, volumeAttributes: {ip: 10.0.0.1, filesystem: testfs}}"),
-		want: "v: {" + onDemand + readOnly + testfs + "mountOptions: [ro]}",
+		name:  "GKE, read-only in the driver",
+		in:    pv("v", rwx+claimRef+"csi: {driver: lustre.csi.storage.gke.io, readOnly: true, volumeAttributes: {ip: 10.0.0.1, filesystem: testfs}}"),
+		want:  "v: {" + onDemand + readOnly + testfs + "mountOptions: [ro]}",
+		notes: []string{"becomes ReadOnlyMany in place of ReadWriteMany"},
 	},
 	{name: "a read-only mode", in: pv("v", hpe+claimRef+"accessModes: [ReadOnlyMany]"), want: "v: {" + onDemand + readOnly + testfs + "}"},
 	{
@@ -319,7 +373,8 @@ var volumeCases = []testCase{
 	},
 	{
 		name: "the operator's volume alone", in: pv("v", hpe+rwx+"claimRef: {namespace: a, name: g-a-readonlymany-pvc}"),
-		want: "v: {" + onDemand + testfs + "namespaces: {a: {modes: [ReadOnlyMany], claimName: g-a-readonlymany-pvc}}}",
+		want:  "v: {" + onDemand + testfs + "namespaces: {a: {modes: [ReadOnlyMany], claimName: g-a-readonlymany-pvc}}}",
+		notes: []string{"as the claim's name says"},
 	},
 	{
 		name: "other objects",
@@ -366,18 +421,22 @@ func TestImportNeverWidensAccess(t *testing.T) {
 }
 
 func FuzzImport(f *testing.F) {
-	for _, cases := range [][]testCase{fstabCases, modprobeCases, lnetConfCases, volumeCases} {
+	for _, cases := range [][]testCase{
+		fstabCases, modprobeCases, lnetConfCases, volumeCases, driverCases, notUnderstoodCases, otherObjectCases, scriptCases, unitCases,
+	} {
 		for _, tt := range cases {
 			f.Add(tt.in)
 		}
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		result, err := importText(text)
-		if _, invalid := specs(result); invalid != nil || err != nil && len(result.Objects) > 0 {
-			t.Errorf("%d objects, with the error %v, read back as: %v", len(result.Objects), err, invalid)
-		}
-		if err == nil && len(result.Objects) == 0 && len(result.Notes) == 0 {
-			t.Error("nothing came of the file, and nothing says so")
-		}
-	})
+	f.Fuzz(checkAnyText)
+}
+
+func checkAnyText(t *testing.T, text string) {
+	result, err := importText(text)
+	if _, invalid := specs(result); invalid != nil || err != nil && len(result.Objects) > 0 {
+		t.Errorf("%d objects, with the error %v, read back as: %v", len(result.Objects), err, invalid)
+	}
+	if err == nil && len(result.Objects) == 0 && len(result.Notes) == 0 {
+		t.Error("nothing came of the file, and nothing says so")
+	}
 }

@@ -32,6 +32,7 @@ func (im *importer) addModprobeLine(at place, line string) {
 	}
 	isClient := slices.Contains(clientModules, module)
 	if !isClient && !otherModules.MatchString(module) {
+		im.nameIfConcerned(at, strings.Join(withoutComment(fields), " "), "it is for a module that is not Lustre's")
 		return
 	}
 	im.concerned++

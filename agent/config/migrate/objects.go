@@ -12,33 +12,56 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/config/internal/input"
 )
 
-func placeOf(o input.Object) place { return place{o.File, o.Root.Line} }
+func placeOf(o input.Object) place {
+	finding := o.Findingf("", "")
+	return place{file: finding.File, line: finding.Line, resource: finding.Resource}
+}
+
+func texts(node *yaml.Node) []string {
+	var values []string
+	for _, item := range input.Items(node) {
+		values = append(values, item.Value)
+	}
+	return values
+}
 
 func (im *importer) addObject(o input.Object) {
 	switch {
+	case o.APIVersion == "" && o.Kind == "" && isLNetConf(o.Root):
+		im.addLNetConf(o.Document)
 	case o.Kind == "PersistentVolumeClaim":
-		im.claims = append(im.claims, o)
-	case o.Kind == "PersistentVolume" && drivers[input.Scalar(o.Root, "spec", "csi", "driver")] != nil:
-		im.volumes = append(im.volumes, o)
+		im.addClaim(o)
+	case o.Kind == "PersistentVolume":
+		im.addVolume(o)
+	case o.Kind == "StorageClass":
+		im.addClass(o)
 	case o.Group() == cray.Group && o.Kind == cray.Kind:
+		im.concerned++
 		im.addCray(o)
 	case o.APIVersion == v1.APIVersion && o.Kind == v1.FileSystemKind:
+		im.concerned++
 		fs := newFileSystem(placeOf(o), v1.FileSystemSpec{})
 		if decode(im, o, &fs.LustreFileSystem) {
 			im.add(fs)
 		}
 	case o.APIVersion == v1.APIVersion && o.Kind == v1.ClientConfigKind:
+		im.concerned++
 		if client := new(v1.LustreClientConfig); decode(im, o, client) {
 			im.passed = append(im.passed, client)
 		}
-	case o.Kind == "StorageClass" && input.Scalar(o.Root, "provisioner") == fsxDriver:
-		im.notes = append(im.notes, o.Findingf("", "left out; create it again with `provisioner: %s` and the same parameters", v1.DriverName))
-	case mentionsLustre(o.Root):
-		im.notes = append(im.notes, o.Findingf("", "left out; it has to do with Lustre, but no resource of the agent stands for it"))
 	default:
-		return
+		im.nameObjectIfConcerned(o)
 	}
-	im.concerned++
+}
+
+// nameObjectIfConcerned reports whether the object has to do with Lustre or NFS.
+func (im *importer) nameObjectIfConcerned(o input.Object) bool {
+	subject := subjectOfNode(o.Root)
+	if subject != "" {
+		im.concerned++
+		im.notef(placeOf(o), "left out; it has to do with %s, but import cannot convert it", subject)
+	}
+	return subject != ""
 }
 
 func decode[T any](im *importer, o input.Object, into *T) bool {
@@ -50,17 +73,6 @@ func decode[T any](im *importer, o input.Object, into *T) bool {
 	return len(errs) == 0
 }
 
-// mentionsLustre finds storage classes, inline volumes, and the volumes of drivers that are not known here.
-func mentionsLustre(node *yaml.Node) bool {
-	for _, pair := range input.Pairs(node) {
-		if value := pair.Value.Value; drivers[value] != nil || pair.Key.Value == "fsType" && value == "lustre" ||
-			pair.Key.Value == "volumeHandle" && hasNID.MatchString(value) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(node.Content, mentionsLustre)
-}
-
 func (im *importer) addCray(o input.Object) {
 	var theirs cray.FileSystem
 	if !decode(im, o, &theirs) {
@@ -68,6 +80,9 @@ func (im *importer) addCray(o input.Object) {
 	}
 	fs := &fileSystem{LustreFileSystem: theirs.Convert(), from: placeOf(o)}
 	fs.ObjectMeta = metav1.ObjectMeta{Name: im.freeName(theirs.Name, theirs.Namespace+"-"+theirs.Name)}
+	if fs.Name != theirs.Name {
+		im.noteNewName(fs)
+	}
 	if source, err := fs.MountSource(); err == nil {
 		fs.Spec.MGSNids = source.MGSNids()
 	}

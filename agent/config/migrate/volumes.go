@@ -2,264 +2,180 @@ package migrate
 
 import (
 	"cmp"
-	"errors"
+	"encoding/json"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
-	"github.com/lustre-agent/lustre-agent/agent/config/internal/input"
-	"github.com/lustre-agent/lustre-agent/agent/mountopt"
 )
 
-// mountParent exists, or can be made, on every node operating system.
-const mountParent = "/mnt/lustre/"
+const (
+	// mountParent exists, or can be made, on every node operating system.
+	mountParent = "/mnt/lustre/"
+	// maxNamespaces is the limit of one resource.
+	maxNamespaces = 1024
+)
 
-type accessMode = corev1.PersistentVolumeAccessMode
-
-// A volume is a PersistentVolume of a known driver.
-type volume struct {
-	input.Object
-	// attributes are those that nothing has taken yet.
-	attributes map[string]string
-	// claim has the volume now. It is zero if none does.
-	claim claimKey
-}
-
-func (v *volume) csi(key string) string { return input.Scalar(v.Root, "spec", "csi", key) }
-
-func (v *volume) take(attribute string) string {
-	defer delete(v.attributes, attribute)
-	return strings.TrimSpace(v.attributes[attribute])
-}
-
-type claimKey struct{ namespace, name string }
-
-// claimIndex finds the PersistentVolumeClaims of the input.
-type claimIndex struct {
-	byName   map[claimKey]input.Object
-	byVolume map[string][]claimKey
-}
-
-func texts(node *yaml.Node) []string {
-	var values []string
-	for _, item := range input.Items(node) {
-		values = append(values, item.Value)
-	}
-	return values
+// A converted volume has all of a spec but mountRoot and namespaces, and the mode of its claim.
+type converted struct {
+	*volume
+	spec v1.FileSystemSpec
+	mode accessMode
 }
 
 func (im *importer) convertVolumes() {
-	claims := claimIndex{byName: map[claimKey]input.Object{}, byVolume: map[string][]claimKey{}}
-	for _, claim := range im.claims {
-		key := claimKey{input.Scalar(claim.Root, "metadata", "namespace"), claim.Name}
-		volumeName := input.Scalar(claim.Root, "spec", "volumeName")
-		claims.byName[key], claims.byVolume[volumeName] = claim, append(claims.byVolume[volumeName], key)
-	}
-	granted := map[claimKey]string{}
+	grantedBy := map[claimKey]string{}
 	for _, fs := range im.fileSystems {
 		for _, claim := range fs.AllClaims() {
-			granted[claimKey{claim.Namespace, claim.Name}] = fs.Name
+			grantedBy[claimKey{claim.Namespace, claim.Name}] = fs.Name
 		}
 	}
-	for _, object := range im.volumes {
-		if len(im.errs) > input.MaxFindings {
+	var volumes []converted
+	for _, v := range im.cluster.volumes {
+		if c, ok := im.convertVolume(v, grantedBy); ok {
+			volumes = append(volumes, c)
+			grantedBy[v.claim] = v.name
+		}
+	}
+
+	room := v1.MaxFileSystems - len(im.fileSystems)
+	mounts := shareMounts(volumes, false)
+	if len(mounts) > room {
+		if mounts = shareMounts(volumes, true); len(mounts) > room {
+			im.failf(place{}, "the volumes need more than %d resources, the limit for a node, "+
+				"since a resource gives a namespace one claim for each mode; import fewer", v1.MaxFileSystems)
 			return
 		}
-		v := &volume{Object: object, attributes: map[string]string{}}
-		for _, pair := range input.Pairs(input.Lookup(v.Root, "spec", "csi", "volumeAttributes")) {
-			v.attributes[pair.Key.Value] = pair.Value.Value
-		}
-		im.convertVolume(v, claims, granted)
+		im.notef(place{}, "a resource for each subdirectory would be more than %d, so the resources mount whole file systems, "+
+			"and confine each namespace to its subdirectory", v1.MaxFileSystems)
 	}
-}
-
-func (im *importer) noteOn(v *volume, format string, args ...any) {
-	im.notes = append(im.notes, v.Findingf("", format, args...))
-}
-
-func (im *importer) convertVolume(v *volume, claims claimIndex, granted map[claimKey]string) {
-	isDynamic := im.warnOfDeletion(v)
-	claim, hasClaim := im.findClaim(v, claims)
-	v.claim = claim
-	spec, ok := im.volumeSpec(v)
-	if !ok {
-		return
-	}
-	if owner, ok := granted[claim]; ok && hasClaim {
-		im.noteOn(v, "left out; its claim %s/%s is already given by %s", claim.namespace, claim.name, owner)
-		return
-	}
-	mode := v.mode(claim, claims, spec.MountOptions)
-
-	fs := im.sharableFileSystem(spec, claim.namespace, mode)
-	isNew := fs == nil
-	if isNew {
-		fs = newFileSystem(placeOf(v.Object), spec)
-		fs.Name = im.freeName(v.Name)
-		if isDynamic && hasClaim {
+	for _, m := range mounts {
+		fs := newFileSystem(m.first.at, m.spec)
+		fs.Name = im.freeName(m.first.name)
+		if claim := m.first.claim; m.first.isDynamic && claim != (claimKey{}) {
 			fs.Name = im.freeName(claim.name, claim.namespace+"-"+claim.name)
+		} else if fs.Name != m.first.name {
+			im.noteNewName(fs)
 		}
 		fs.Spec.MountRoot = mountParent + fs.Name
-	}
-	if hasClaim {
-		grant(&fs.Spec, claim, mode)
-		granted[claim] = fs.Name
-	}
-	if isNew {
 		im.add(fs)
 	}
 }
 
-// warnOfDeletion reports whether the volume was provisioned dynamically.
-func (im *importer) warnOfDeletion(v *volume) bool {
-	isDynamic := input.Scalar(v.Root, "metadata", "annotations", "pv.kubernetes.io/provisioned-by") != "" ||
-		v.attributes["storage.kubernetes.io/csiProvisionerIdentity"] != ""
-	switch policy := input.Scalar(v.Root, "spec", "persistentVolumeReclaimPolicy"); {
-	case policy == string(corev1.PersistentVolumeReclaimRetain) && isDynamic:
-		im.noteOn(v, "it is dynamic, so keep its reclaim policy at Retain: with Delete, deleting the old claim destroys the file system")
-	case policy == string(corev1.PersistentVolumeReclaimDelete) || isDynamic:
-		im.noteOn(v, `deleting the old claim DESTROYS the file system unless the reclaim policy is first set to Retain: `+
-			`kubectl patch pv %q -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`, v.Name)
+// convertVolume is false if the volume is left out, or has a fault.
+func (im *importer) convertVolume(v *volume, grantedBy map[claimKey]string) (converted, bool) {
+	im.warnOfDeletion(v)
+	im.cluster.resolveClaim(v)
+	hasClaim := v.claim != claimKey{}
+	spec, err := drivers[v.driverName].source(v)
+	v.checkLeftovers(im.IgnoredAnnotations)
+	if owner, ok := grantedBy[v.claim]; ok && hasClaim {
+		v.leaveOutf("its claim %q is already given by %s", v.claim.String(), owner)
 	}
-	return isDynamic
-}
-
-// volumeSpec returns all of a spec but mountRoot and namespaces.
-func (im *importer) volumeSpec(v *volume) (v1.FileSystemSpec, bool) {
-	spec, err := drivers[v.csi("driver")](v)
-	if errors.Is(err, errPerPod) {
-		im.noteOn(v, "left out; %v. Use a StorageClass that makes directories", err)
-		return spec, false
+	if len(v.obstacles) > 0 {
+		im.notef(v.at, "left out; %.1000s", strings.Join(v.obstacles, "; "))
+		return converted{}, false
 	}
 	if err != nil {
-		im.errs = append(im.errs, v.Findingf("spec.csi", "%v", err))
-		return spec, false
+		im.failf(v.at, "spec.csi: %v", err)
+		return converted{}, false
 	}
-	var ok bool
-	if spec.NodeSelector, ok = v.nodeSelector(); !ok {
-		im.noteOn(v, "left out; a nodeSelector cannot express its nodeAffinity. Label those nodes, and select them by one term")
-		return spec, false
-	}
+
 	// As under the old driver, no node's readiness depends on it. Only a mounted file system has a label to steer pods by.
-	if spec.OnDemand = spec.NodeSelector == nil; !spec.OnDemand {
+	spec.NodeSelector = v.selector
+	spec.OnDemand = v.selector == nil
+	if !spec.OnDemand {
 		spec.Required = new(false)
 	}
-
-	options := input.Lookup(v.Root, "spec", "mountOptions")
-	words := mountopt.Split(strings.Join(append(texts(options), input.Scalar(options)), ","))
-	if slices.Contains([]string{"true", "yes", "on", "y"}, strings.ToLower(v.csi("readOnly"))) {
-		words = append(words, "ro")
+	if v.isCSIReadOnly {
+		v.options = append(v.options, "ro")
 	}
-	if spec.MountOptions, ok = im.mountOptions(placeOf(v.Object), words); !ok {
-		return spec, false
+	if !im.setMountOptions(v.at, &spec, v.options) {
+		return converted{}, false
 	}
-	for _, key := range slices.Sorted(maps.Keys(v.attributes)) {
-		if !strings.Contains(key, "/") {
-			im.noteOn(v, "left out the attribute %.100s: a resource has no such setting", key)
+	c := converted{volume: v, spec: spec}
+	if hasClaim {
+		c.mode = im.cluster.statedMode(v)
+		if c.mode != corev1.ReadOnlyMany && slices.Contains(spec.MountOptions, "ro") {
+			v.remarkf("its claim becomes ReadOnlyMany in place of %s, since the volume is mounted read-only", c.mode)
+			c.mode = corev1.ReadOnlyMany
 		}
 	}
-	for _, pair := range input.Pairs(input.Lookup(v.Root, "spec", "csi")) {
-		if strings.HasSuffix(pair.Key.Value, "SecretRef") {
-			im.noteOn(v, "left out %s: the agent mounts without secrets", pair.Key.Value)
-		}
+	for _, remark := range v.remarks {
+		im.notef(v.at, "%s", remark)
 	}
-	return spec, true
+	return c, true
 }
 
-// nodeSelector converts the volume's node affinity, if that is one term about labels.
-func (v *volume) nodeSelector() (*metav1.LabelSelector, bool) {
-	terms := input.Items(input.Lookup(v.Root, "spec", "nodeAffinity", "required", "nodeSelectorTerms"))
-	if len(terms) == 0 {
-		return nil, true
+func (im *importer) warnOfDeletion(v *volume) {
+	switch {
+	case v.reclaimPolicy == corev1.PersistentVolumeReclaimRetain && v.isDynamic:
+		im.notef(v.at, "it is dynamic, so keep its reclaim policy at Retain: with Delete, deleting the old claim destroys the file system")
+	case v.reclaimPolicy == corev1.PersistentVolumeReclaimDelete || v.isDynamic:
+		im.notef(v.at, `deleting the old claim DESTROYS the file system unless the reclaim policy is first set to Retain: `+
+			`kubectl patch pv %q -p '{"spec":{"persistentVolumeReclaimPolicy":"Retain"}}'`, v.name)
 	}
-	selector := &metav1.LabelSelector{}
-	for _, expression := range input.Items(input.Lookup(terms[0], "matchExpressions")) {
-		selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{
-			Key:      input.Scalar(expression, "key"),
-			Operator: metav1.LabelSelectorOperator(input.Scalar(expression, "operator")),
-			Values:   texts(input.Lookup(expression, "values")),
-		})
-	}
-	_, err := metav1.LabelSelectorAsSelector(selector)
-	return selector, err == nil && len(terms) == 1 && len(selector.MatchExpressions) > 0 && input.Lookup(terms[0], "matchFields") == nil
 }
 
-// findClaim returns the claim that has the volume now. It never guesses a namespace.
-func (im *importer) findClaim(v *volume, claims claimIndex) (claimKey, bool) {
-	claim := claimKey{input.Scalar(v.Root, "spec", "claimRef", "namespace"), input.Scalar(v.Root, "spec", "claimRef", "name")}
-	if naming := claims.byVolume[v.Name]; claim.name == "" && len(naming) == 1 {
-		claim = naming[0]
-	}
-	switch phase := corev1.PersistentVolumePhase(input.Scalar(v.Root, "status", "phase")); {
-	case phase == corev1.VolumeReleased || phase == corev1.VolumeFailed:
-		im.noteOn(v, "no namespace is given it, since its claim is gone; add one to spec.namespaces")
-	case claim.name == "":
-		im.noteOn(v, "no namespace is given it, since it is bound to no claim; add one to spec.namespaces")
-	case claim.namespace == "":
-		im.noteOn(v, "no namespace is given it, since its claim %s names none; add that to spec.namespaces, with this claimName", claim.name)
-	default:
-		return claim, true
-	}
-	return claimKey{}, false
+// A sharedMount is a resource for the volumes that mount the same thing in the same way.
+type sharedMount struct {
+	first *volume
+	spec  v1.FileSystemSpec
 }
 
-// mode returns the widest access that the claim has today.
-func (v *volume) mode(claim claimKey, claims claimIndex, options []string) accessMode {
-	modes := texts(input.Lookup(v.Root, "spec", "accessModes"))
-	if object, ok := claims.byName[claim]; ok {
-		asked := texts(input.Lookup(object.Root, "spec", "accessModes"))
-		if !slices.Equal(modes, []string{string(corev1.ReadOnlyMany)}) {
-			modes = asked
+// shareMounts gives up once there are more mounts than a node takes.
+// With atRoot, a volume's subdirectory confines its namespace, and is no longer what the node mounts.
+func shareMounts(volumes []converted, atRoot bool) []*sharedMount {
+	var mounts []*sharedMount
+	alike := map[string][]*sharedMount{}
+	for _, c := range volumes {
+		var subdirectory string
+		if atRoot {
+			subdirectory, c.spec.Subdirectory = c.spec.Subdirectory, ""
+		}
+		encoded, _ := json.Marshal(c.spec) // A spec holds nothing that JSON cannot.
+		key := string(encoded)
+		i := slices.IndexFunc(alike[key], func(m *sharedMount) bool { return m.hasRoom(c, subdirectory) })
+		if i < 0 {
+			m := &sharedMount{first: c.volume, spec: c.spec}
+			i = len(alike[key])
+			alike[key] = append(alike[key], m)
+			if mounts = append(mounts, m); len(mounts) > v1.MaxFileSystems {
+				break
+			}
+		}
+		if c.claim != (claimKey{}) {
+			alike[key][i].grant(c, subdirectory)
 		}
 	}
-	if slices.Contains(options, "ro") {
-		return corev1.ReadOnlyMany
-	}
-	widestFirst := []accessMode{corev1.ReadWriteMany, corev1.ReadWriteOnce, corev1.ReadWriteOncePod, corev1.ReadOnlyMany}
-	// The volumes of Cray's operator are all ReadWriteMany. The mode is in the claim, and in its name.
-	for _, mode := range widestFirst[1:] {
-		if strings.HasSuffix(claim.name, "-"+strings.ToLower(string(mode))+"-pvc") && slices.Equal(modes, []string{string(corev1.ReadWriteMany)}) {
-			return mode
-		}
-	}
-	for _, mode := range widestFirst {
-		if slices.Contains(modes, string(mode)) {
-			return mode
-		}
-	}
-	return corev1.ReadOnlyMany
+	return mounts
 }
 
-// sharableFileSystem finds one that mounts the same thing in the same way, and has room for the claim.
-func (im *importer) sharableFileSystem(spec v1.FileSystemSpec, namespace string, mode accessMode) *fileSystem {
-	for _, fs := range im.fileSystems {
-		spec.MountRoot, spec.Namespaces = fs.Spec.MountRoot, fs.Spec.Namespaces
-		if !slices.Contains(fs.Spec.Namespaces[namespace].Modes, mode) && reflect.DeepEqual(spec, fs.Spec) {
-			return fs
-		}
+func (m *sharedMount) hasRoom(c converted, subdirectory string) bool {
+	access, listed := m.spec.Namespaces[c.claim.namespace]
+	if !listed {
+		return len(m.spec.Namespaces) < maxNamespaces
 	}
-	return nil
+	return access.Subdirectory == subdirectory && !slices.Contains(access.Modes, c.mode)
 }
 
-func grant(spec *v1.FileSystemSpec, claim claimKey, mode accessMode) {
-	if spec.Namespaces == nil {
-		spec.Namespaces = map[string]v1.NamespaceAccess{}
+func (m *sharedMount) grant(c converted, subdirectory string) {
+	if m.spec.Namespaces == nil {
+		m.spec.Namespaces = map[string]v1.NamespaceAccess{}
 	}
-	access := spec.Namespaces[claim.namespace]
+	access := m.spec.Namespaces[c.claim.namespace]
 	if len(access.Modes) == 0 {
-		access.ClaimName = claim.name
+		access.ClaimName = c.claim.name
 	} else {
 		first := access.Modes[0]
-		names := map[accessMode]string{first: cmp.Or(access.ClaimName, access.ClaimNames[first]), mode: claim.name}
+		names := map[accessMode]string{first: cmp.Or(access.ClaimName, access.ClaimNames[first]), c.mode: c.claim.name}
 		maps.Copy(names, access.ClaimNames)
 		access.ClaimName, access.ClaimNames = "", names
 	}
-	access.Modes = append(access.Modes, mode)
-	spec.Namespaces[claim.namespace] = access
+	access.Modes = append(access.Modes, c.mode)
+	access.Subdirectory = subdirectory
+	m.spec.Namespaces[c.claim.namespace] = access
 }

@@ -177,6 +177,12 @@ var booleans = map[string]bool{
 	"false": false, "no": false, "off": false, "n": false,
 }
 
+// Boolean reads a value as kubectl does.
+func Boolean(text string) (truth, isBoolean bool) {
+	truth, isBoolean = booleans[strings.ToLower(text)]
+	return truth, isBoolean
+}
+
 // A leading zero means octal to some readers of YAML and not to others.
 var decimal = regexp.MustCompile(`^[-+]?(0|[1-9]\d*)$`)
 
@@ -189,7 +195,7 @@ func (d *Decoded) scalar(node *yaml.Node, into reflect.Value, path string) {
 		d.failf(path, "%v", err)
 		return
 	}
-	truth, isBoolean := booleans[strings.ToLower(node.Value)]
+	truth, isBoolean := Boolean(node.Value)
 	switch into.Kind() {
 	case reflect.Bool:
 		if !isBoolean {

@@ -15,14 +15,18 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// MaxFileSize is the contract's limit on one file.
-const MaxFileSize = 1 << 20
+const (
+	// MaxFileSize is the contract's limit on one file.
+	MaxFileSize = 1 << 20
+	// MaxDumpSize is the limit on a file that is read one object at a time, by [Stream].
+	MaxDumpSize = 64 << 20
+)
 
 // Stdin is the path that stands for standard input.
 const Stdin = "-"
 
-// ReadFile reads a file, or standard input, up to the limit. Its error does not repeat the path.
-func ReadFile(path string) ([]byte, error) {
+// ReadFile reads a file, or standard input, up to a limit in bytes. Its error does not repeat the path.
+func ReadFile(path string, limit int64) ([]byte, error) {
 	file := os.Stdin
 	if path != Stdin {
 		var err error
@@ -31,12 +35,16 @@ func ReadFile(path string) ([]byte, error) {
 		}
 		defer func() { _ = file.Close() }()
 	}
-	data, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	tooLarge := fmt.Errorf("the file is larger than the limit of %d MiB; split it into several", limit>>20)
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > limit {
+		return nil, tooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
 	if err != nil {
 		return nil, Explain(err)
 	}
-	if len(data) > MaxFileSize {
-		return nil, errors.New("the file is larger than the limit of 1 MiB; split it into several")
+	if int64(len(data)) > limit {
+		return nil, tooLarge
 	}
 	return data, nil
 }
@@ -65,9 +73,12 @@ func Text(data []byte) (string, error) {
 		return "", errors.New("the file holds NUL bytes, so it is binary or was not written completely; save it again as UTF-8 text")
 	}
 	text := strings.ToValidUTF8(string(data), string(utf8.RuneError))
-	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
+	// Each step copies the text only if it has something to replace, which matters for a large dump.
+	for _, ending := range []string{"\r\r\n", "\r\n", "\r"} {
+		text = strings.ReplaceAll(text, ending, "\n")
+	}
 	// Files that were joined have a byte order mark at the start of each, and DOS ends a file with Ctrl-Z.
-	text = strings.ReplaceAll("\n"+text, "\n\ufeff", "\n")[1:]
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\n\ufeff", "\n")
 	return strings.TrimSuffix(text, "\x1a"), nil
 }
 

@@ -3,6 +3,7 @@ package input
 import (
 	"errors"
 	"io"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -25,36 +26,59 @@ type Document struct {
 
 // Documents parses a file's text. A syntax error spoils only its own document.
 func Documents(file, text string) ([]Document, Findings) {
-	var documents []Document
-	var errs Findings
-	budget := maxExpanded
-	pieces := splitDocuments(text)
-	if len(pieces) > maxDocuments {
-		return nil, Findings{Findingf(file, 0, "the file holds more than %d documents; split it into several", maxDocuments)}
-	}
-	for _, piece := range pieces {
-		decoder := yaml.NewDecoder(strings.NewReader(piece.text))
-		for len(errs) <= MaxFindings {
-			var node yaml.Node
-			if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				errs = append(errs, piece.syntaxError(file, err))
-				break
-			}
-			root := node.Content[0]
-			shiftLines(root, piece.firstLine-1)
-			if budget -= expandedSize(root, map[*yaml.Node]int{}); budget < 0 {
-				return nil, append(errs, Findingf(file, root.Line, "its aliases expand to more than %d MiB, or refer to themselves; write the values out", maxExpanded>>20))
-			}
-			if !isNull(root) {
-				documents = append(documents, Document{File: file, Root: root})
-			}
+	var pieces []piece
+	for piece := range splitDocuments(text) {
+		if pieces = append(pieces, piece); len(pieces) > maxDocuments {
+			return nil, Findings{Findingf(file, 0, "the file holds more than %d documents; split it into several", maxDocuments)}
 		}
 	}
-	return documents, errs
+	var documents []Document
+	p := parser{file: file, budget: maxExpanded}
+	for _, piece := range pieces {
+		if documents = append(documents, p.parse(piece)...); p.budget < 0 {
+			return nil, p.errs
+		}
+	}
+	return documents, p.errs
 }
 
+// A parser reads the pieces of one file.
+type parser struct {
+	file string
+	// budget is what the rest of the file may expand to. Once it is negative, the file is refused.
+	budget int
+	errs   Findings
+}
+
+func (p *parser) parse(piece piece) []Document {
+	var documents []Document
+	piece.text = cleanLines(piece.text)
+	decoder := yaml.NewDecoder(strings.NewReader(piece.text))
+	for len(p.errs) <= MaxFindings {
+		var node yaml.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			p.errs = append(p.errs, piece.syntaxError(p.file, err))
+			break
+		}
+		root := node.Content[0]
+		shiftLines(root, piece.firstLine-1)
+		size := expandedSize(root, map[*yaml.Node]int{})
+		if p.budget -= size; p.budget < 0 || size > maxExpanded {
+			p.budget = -1
+			p.errs = append(p.errs, Findingf(p.file, root.Line,
+				"its aliases expand to more than %d MiB, or refer to themselves; write the values out", maxExpanded>>20))
+			return nil
+		}
+		if !isNull(root) {
+			documents = append(documents, Document{File: p.file, Root: root})
+		}
+	}
+	return documents
+}
+
+// A piece is a part of a file that can be parsed alone.
 type piece struct {
 	text      string
 	firstLine int
@@ -63,41 +87,60 @@ type piece struct {
 // A no-break space comes with text that was copied from a web page. Where it is structure, it can only mean a blank.
 var structure = regexp.MustCompile(`^[ \x{a0}-]*([\w./"*-]+:[ \x{a0}]+)?`)
 
-// splitDocuments cuts at each document marker, as kubectl does, and drops the pieces that hold only comments.
-func splitDocuments(text string) []piece {
-	var pieces []piece
-	var current strings.Builder
-	number, first, hasContent := 0, 1, false
-	finish := func() {
-		if hasContent {
-			pieces = append(pieces, piece{text: current.String(), firstLine: first})
-		}
-		current.Reset()
-		first, hasContent = number, false
+// cleanLine mends what YAML refuses and a reader cannot see.
+func cleanLine(line string) string {
+	if strings.Contains(line, "\u00a0") {
+		end := len(structure.FindString(line))
+		line = strings.ReplaceAll(line[:end], "\u00a0", " ") + line[end:]
 	}
+	if strings.TrimSpace(line) == "" {
+		// YAML refuses a tab even on an empty line.
+		return "\n"
+	}
+	return line
+}
+
+func cleanLines(text string) string {
+	var cleaned strings.Builder
+	cleaned.Grow(len(text))
 	for line := range strings.Lines(text) {
-		number++
-		if strings.Contains(line, "\u00a0") {
-			end := len(structure.FindString(line))
-			line = strings.ReplaceAll(line[:end], "\u00a0", " ") + line[end:]
-		}
-		content := strings.TrimSpace(line)
-		switch {
-		case isMarker(line, "---"):
-			finish()
-			content = strings.TrimSpace(line[3:])
-		case isMarker(line, "..."), strings.HasPrefix(line, "%YAML"):
-			finish()
-			line, content = "\n", ""
-		case content == "":
-			// YAML refuses a tab even on an empty line.
-			line = "\n"
-		}
-		hasContent = hasContent || content != "" && content[0] != '#'
-		current.WriteString(line)
+		cleaned.WriteString(cleanLine(line))
 	}
-	finish()
-	return pieces
+	return cleaned.String()
+}
+
+// hasContent is false for a line that is blank or a comment.
+func hasContent(line string) bool {
+	line = strings.TrimSpace(line)
+	return line != "" && line[0] != '#'
+}
+
+// splitDocuments cuts at each document marker, as kubectl does, and drops the pieces that hold only comments.
+func splitDocuments(text string) iter.Seq[piece] {
+	return func(yield func(piece) bool) {
+		var start, end, number int
+		firstLine, isEmpty := 1, true
+		finish := func() bool { return isEmpty || yield(piece{text: text[start:end], firstLine: firstLine}) }
+		for raw := range strings.Lines(text) {
+			number++
+			switch line := cleanLine(raw); {
+			case isMarker(line, "---"):
+				if !finish() {
+					return
+				}
+				start, firstLine, isEmpty = end, number, !hasContent(line[3:])
+			case isMarker(line, "..."), strings.HasPrefix(line, "%YAML"):
+				if !finish() {
+					return
+				}
+				start, firstLine, isEmpty = end+len(raw), number+1, true
+			case isEmpty:
+				isEmpty = !hasContent(line)
+			}
+			end += len(raw)
+		}
+		finish()
+	}
 }
 
 func isMarker(line, marker string) bool {
@@ -180,7 +223,7 @@ func Pairs(node *yaml.Node) []Pair {
 		return nil
 	}
 	content := resolve(node).Content
-	var pairs []Pair
+	pairs := make([]Pair, 0, len(content)/2)
 	var merged []*yaml.Node
 	for i := 0; i+1 < len(content); i += 2 {
 		key, value := resolve(content[i]), resolve(content[i+1])
@@ -244,4 +287,16 @@ func Scalar(node *yaml.Node, keys ...string) string {
 		return ""
 	}
 	return node.Value
+}
+
+// RepeatedKey returns the second of two equal keys in a mapping, or nil. [Lookup] would see only the first.
+func RepeatedKey(node *yaml.Node) *yaml.Node {
+	seen := map[string]bool{}
+	for _, pair := range Pairs(node) {
+		if seen[pair.Key.Value] {
+			return pair.Key
+		}
+		seen[pair.Key.Value] = true
+	}
+	return nil
 }
