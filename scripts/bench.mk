@@ -3,7 +3,7 @@
 FLEET_NODES ?= 100 1000
 FLEET_STEADY ?= 1m
 
-PLAIN_BENCHMARKS := bench-idle bench-targets bench-soak bench-crowd bench-fleet bench-admission bench-kmod
+PLAIN_BENCHMARKS := bench-idle bench-targets bench-soak bench-crowd bench-fleet bench-admission bench-kmod bench-import
 LUSTRE_BENCHMARKS := bench-start bench-cost bench-volumes bench-prewarm bench-health
 .PHONY: bench $(PLAIN_BENCHMARKS) $(LUSTRE_BENCHMARKS)
 
@@ -37,6 +37,9 @@ bench-admission: tools ## Time the admission webhooks at 200 pods a second
 
 bench-kmod: tools ## Index a whole Debian kernel, beside depmod
 	$(AS_ROOT) go test -tags kernel -run '^$$' -bench Index -benchtime 9x ./integration/modules
+
+bench-import: ## Time and weigh import on a dump of 5,000 volumes and claims, beside decoding it whole
+	$(call experiment,Import) ./integration/dump
 
 $(LUSTRE_BENCHMARKS): need-lustre tools
 
