@@ -16,6 +16,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
 	"github.com/lustre-agent/lustre-agent/agent/mountopt"
+	"github.com/lustre-agent/lustre-agent/internal/fsxclass"
 	"github.com/lustre-agent/lustre-agent/internal/provision"
 )
 
@@ -76,12 +77,12 @@ func newOrder(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass
 	if err != nil {
 		return nil, p, err
 	}
-	var broken problems
+	var broken fsxclass.Problems
 	limit := claim.Spec.Resources.Limits.Storage()
-	broken.addIf(!limit.IsZero() && limit.Cmp(quantityOf(capacity)) < 0, "the smallest %s file system for this request has %d GiB, more than the claim's limit of %s", p.deployment, capacity, limit)
-	broken.addIf(ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock, "Lustre is not a block device: remove volumeMode from the claim")
-	broken.addIf(claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil, "a file system cannot be filled from a dataSource: remove it, and use s3ImportPath")
-	broken.addIf(claim.Spec.Selector != nil, "a claim with a selector binds only to an existing volume: remove the selector")
+	broken.AddIf(!limit.IsZero() && limit.Cmp(quantityOf(capacity)) < 0, "the smallest %s file system for this request has %d GiB, more than the claim's limit of %s", p.deployment, capacity, limit)
+	broken.AddIf(ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock, "Lustre is not a block device: remove volumeMode from the claim")
+	broken.AddIf(claim.Spec.DataSource != nil || claim.Spec.DataSourceRef != nil, "a file system cannot be filled from a dataSource: remove it, and use s3ImportPath")
+	broken.AddIf(claim.Spec.Selector != nil, "a claim with a selector binds only to an existing volume: remove the selector")
 	return &order{
 		Version:       orderVersion,
 		Claim:         provision.ReferenceTo(claim),
@@ -92,7 +93,7 @@ func newOrder(claim *corev1.PersistentVolumeClaim, class *storagev1.StorageClass
 		MountOptions:  withSafeDefaults(options.List()),
 		ReclaimPolicy: ptr.Deref(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
 		Attempt:       1,
-	}, p, broken.err()
+	}, p, broken.Err()
 }
 
 // withSafeDefaults adds nosuid and nodev unless the class has decided. Without them a pod that runs as root
@@ -109,8 +110,8 @@ func withSafeDefaults(options []string) []string {
 
 // parameters does not check them again: an earlier release may have taken the order under other rules.
 func (o *order) parameters() parameters {
-	r := reader{values: o.Parameters}
-	return r.parameters()
+	p, _ := parseParameters(o.Parameters)
+	return p
 }
 
 func (o *order) volumeName() string { return provision.VolumeName(o.Claim.UID) }

@@ -12,6 +12,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
 
 	"github.com/lustre-agent/lustre-agent/integration/fsxserver"
+	"github.com/lustre-agent/lustre-agent/internal/fsxclass"
 )
 
 func TestTheDocumentedPolicyAllowsNoChangeToOtherFileSystems(t *testing.T) {
@@ -56,7 +57,7 @@ func TestTheFirstReleasesPolicyServesAllButTheExport(t *testing.T) {
 
 func TestAFileSystemWithNoRoomForATagIsStillDelivered(t *testing.T) {
 	var tags []string
-	for i := range maxExtraTags {
+	for i := range fsxclass.MaxExtraTags {
 		tags = append(tags, fmt.Sprintf("key%d=value", i))
 	}
 	w := newWorld(t)

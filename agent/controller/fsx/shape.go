@@ -13,8 +13,6 @@ const (
 	gib = 1 << 30
 
 	scratch1    = types.LustreDeploymentTypeScratch1
-	scratch2    = types.LustreDeploymentTypeScratch2
-	persistent1 = types.LustreDeploymentTypePersistent1
 	persistent2 = types.LustreDeploymentTypePersistent2
 )
 
@@ -34,21 +32,6 @@ func shapeOf(fs *types.FileSystem) shape {
 		s.efa = aws.ToBool(lustre.EfaEnabled)
 	}
 	return s
-}
-
-func (s shape) isPersistent() bool { return s.deployment == persistent1 || s.deployment == persistent2 }
-
-// throughputs lists the MB/s per TiB on offer.
-func (s shape) throughputs() []int32 {
-	switch {
-	case s.deployment == persistent2:
-		return []int32{125, 250, 500, 1000}
-	case s.deployment == persistent1 && s.storage == types.StorageTypeHdd:
-		return []int32{12, 40}
-	case s.deployment == persistent1:
-		return []int32{50, 100, 200}
-	}
-	return nil
 }
 
 // roundUp returns the smallest capacity, in GiB, that holds size.

@@ -6,19 +6,19 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/fsx/types"
+
+	"github.com/lustre-agent/lustre-agent/internal/fsxclass"
 )
 
 const (
-	tagPrefix  = "lustre-agent.io/"
+	tagPrefix  = fsxclass.TagPrefix
 	tagCluster = tagPrefix + "cluster"
 	tagVolume  = tagPrefix + "volume"
 	tagClaim   = tagPrefix + "claim"
 	// tagDelivered is added before a file system gets its volume. From then on it may hold data.
 	tagDelivered = tagPrefix + "delivered"
 
-	// AWS allows 50 tags, and Name and the first three above come first. A file system can do without tagDelivered.
-	maxExtraTags = 46
-	maxTagValue  = 256
+	maxTagValue = 256
 )
 
 // owner is the cluster and volume that a file system was made for.
