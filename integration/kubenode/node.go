@@ -53,6 +53,10 @@ func (c *Cluster) Join(t testing.TB, options NodeOptions) *lab.Guest {
 	for _, plugin := range []string{"ptp", "host-local", "loopback"} {
 		lab.Check(t, g.Install(lab.Context(t), cniPlugins+plugin, "/opt/cni/bin/"+plugin))
 	}
+	if g.Profile.Relabels() {
+		// The layers of images inherit this label. A confined container cannot map its own program without it.
+		g.Sh(t, "mkdir -p /var/lib/containerd; chcon -R -t image_layer_t /var/lib/containerd")
+	}
 	g.Sh(t, "systemctl enable --now kubelet")
 
 	archives, err := c.images()

@@ -31,5 +31,8 @@ func (c *Cluster) ServeRegistry(t testing.TB) []string {
 	registries, storage := filepath.Join(dir, "registries.conf"), filepath.Join(dir, "storage.conf")
 	lab.Check(t, os.WriteFile(registries, fmt.Appendf(nil, "[[registry]]\nlocation = %q\ninsecure = true\n", Registry), 0o600))
 	lab.Check(t, os.WriteFile(storage, fmt.Appendf(nil, "[storage]\ndriver = \"vfs\"\ngraphroot = %q\nrunroot = %[1]q\n", dir+"/store"), 0o600))
-	return []string{"CONTAINERS_REGISTRIES_CONF=" + registries, "CONTAINERS_STORAGE_CONF=" + storage, "BUILDAH_ISOLATION=chroot"}
+	// Debian 12's `buildah manifest push` does not read CONTAINERS_REGISTRIES_CONF.
+	engine := filepath.Join(dir, "buildah")
+	lab.Check(t, os.WriteFile(engine, fmt.Appendf(nil, "#!/bin/sh\nexec buildah --registries-conf=%s \"$@\"\n", lab.Quote(registries)), 0o700))
+	return []string{"ENGINE=" + engine, "CONTAINERS_STORAGE_CONF=" + storage, "BUILDAH_ISOLATION=chroot"}
 }
