@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -234,44 +233,12 @@ func (r rig) runPod(namespace, name, claim string, phase corev1.PodPhase) *corev
 	return pod
 }
 
-// mortal is a controller's connection. It delivers a number of writes, loses the reply to the last, and is dead from then on.
-type mortal struct {
-	mu     sync.Mutex
-	writes int
-	die    context.CancelFunc
-}
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
-
-func (m *mortal) wrap(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(request *http.Request) (*http.Response, error) {
-		if request.Method == http.MethodGet || strings.Contains(request.URL.Path, "/events") {
-			return next.RoundTrip(request)
-		}
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		if m.writes > 0 {
-			response, err := next.RoundTrip(request)
-			if m.writes--; m.writes > 0 {
-				return response, err
-			}
-			if err == nil {
-				_ = response.Body.Close()
-			}
-			m.die()
-		}
-		return nil, errors.New("the controller was killed")
-	})
-}
-
 // runController returns when ctx ends, or once the controller has been killed at the last of its writes.
 func runController(ctx context.Context, writes int) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	config := rest.CopyConfig(account)
-	config.Wrap((&mortal{writes: writes, die: cancel}).wrap)
+	config.Wrap(cluster.NewLifeline(writes, cancel).Wrap)
 	mgr, err := controller.NewManager(config, controller.Options{Namespace: "default"})
 	if err == nil {
 		err = errors.Join(volumes.Setup(mgr), directories.Setup(ctx, mgr))

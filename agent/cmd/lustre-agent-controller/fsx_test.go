@@ -23,23 +23,12 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// installChart applies what the controller needs, and returns the address at which the API server looks for admission.
-func installChart(t *testing.T, c *cluster.Cluster, root string) string {
+// installChart returns the address at which the API server looks for admission.
+func installChart(t *testing.T, c *cluster.Cluster) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	must(t, err)
-	chart, err := c.Command("helm", "template", filepath.Join(root, "daemonset"), "--kube-version=1.34.0",
-		"--namespace=lustre-agent", "--show-only=templates/admission.yaml").Output()
-	must(t, err)
-	_, err = c.Kubectl("create", "namespace", "lustre-agent")
-	must(t, err)
-	// With no kube-proxy, the Service has to name loopback.
-	must(t, c.Apply(strings.NewReplacer(
-		"port: 443", "port: "+port,
-		"spec:\n  selector:", "spec:\n  type: ExternalName\n  externalName: 127.0.0.1\n  selector:",
-	).Replace(string(chart))))
+	must(t, c.ApplyChart(listener.Addr()))
 	return listener.Addr().String()
 }
 
@@ -54,10 +43,10 @@ func TestWithNoRegionAdmissionWorksAndFSxSaysWhy(t *testing.T) {
 	}
 	root, err := cluster.RepositoryRoot()
 	must(t, err)
-	c := cluster.Start(t, cluster.Options{APIServerFlags: []string{"--enable-aggregator-routing=false"}})
+	c := cluster.Start(t, cluster.Options{APIServerFlags: []string{"--allow-privileged", "--enable-aggregator-routing=false"}})
 	s, err := parseFlags([]string{
 		"--fsx", "--fsx-region=", "--namespace=lustre-agent", "--kubeconfig", c.Kubeconfig,
-		"--admission-listen", installChart(t, c, root), "--health-listen=", "--metrics-listen=",
+		"--admission-listen", installChart(t, c), "--health-listen=", "--metrics-listen=",
 	})
 	must(t, err)
 	ctx, cancel := context.WithCancel(t.Context())
