@@ -5,7 +5,6 @@
   - name: {{ $name }}{{ if $legacy }}-legacy{{ end }}.lustre-agent.io
     admissionReviewVersions: [v1]
     failurePolicy: Fail
-    timeoutSeconds: 10
     clientConfig:
       service: {name: lustre-agent-webhook, namespace: {{ $root.Release.Namespace | quote }}, path: {{ $path }}, port: 443}
     namespaceSelector:
@@ -31,6 +30,7 @@
 
 {{- define "lustre-agent.podRules" -}}
 sideEffects: None
+timeoutSeconds: 10
 rules:
   - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: Namespaced}
   - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers], scope: Namespaced}
@@ -38,6 +38,8 @@ rules:
 
 {{- define "lustre-agent.bindingRules" -}}
 sideEffects: NoneOnDryRun
+{{- /* Kubernetes binds the claims of all namespaces one at a time, so each of them waits while this is unanswered. */}}
+timeoutSeconds: 3
 rules:
   - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims/status], scope: Namespaced}
 {{- end }}

@@ -23,9 +23,14 @@ func TestThroughAPIServer(t *testing.T) {
 	t.Run("mounts", f.testMounts)
 	t.Run("refusals", f.testRefusals)
 	t.Run("routes", f.testRoutes)
+	t.Run("an ephemeral volume's name", f.testEphemeralNames)
+	t.Run("a class by annotation", f.testClassByAnnotation)
+	t.Run("strict groups", f.testStrictGroups)
 	t.Run("OpenShift", f.testOpenShift)
 	t.Run("ephemeral containers", f.testEphemeralContainers)
 	t.Run("a claim swapped under a pod", f.testBinding)
+	t.Run("a claim swapped under a pod without strict groups", f.testBindingNeedsStrictGroups)
+	t.Run("the binder's wait", f.testBindingTimeout)
 	t.Run("a new namespace", f.testNewNamespace)
 	t.Run("a sidecar from a later webhook", f.testLaterWebhook)
 	t.Run("certificates", f.testCertificates)
@@ -125,14 +130,17 @@ func (f *fixture) testMounts(t *testing.T) {
 	}
 
 	for namespace, want := range map[string]string{
-		"physics": "{runAsUser: 5001, runAsGroup: 500, supplementalGroups: [600, 601], supplementalGroupsPolicy: Strict}",
-		"legacy":  "{runAsUser: 1000, runAsGroup: 100, supplementalGroupsPolicy: Strict}",
+		"physics": "{runAsUser: 5001, runAsGroup: 500, supplementalGroups: [600, 601]}",
+		"legacy":  "{runAsUser: 1000, runAsGroup: 100}",
 		"anyone":  "{}",
 	} {
 		pod, err := f.try(t, namespace, asking+"spec: {containers: [{name: a}]}")
 		must(t, err)
 		var context corev1.PodSecurityContext
 		must(t, yaml.UnmarshalStrict([]byte(want), &context))
+		if f.hasStrictGroups && context.RunAsUser != nil {
+			context.SupplementalGroupsPolicy = new(corev1.SupplementalGroupsPolicyStrict)
+		}
 		if !equality.Semantic.DeepEqual(pod.Spec.SecurityContext, &context) {
 			t.Errorf("in %s the pod runs as %v; want %s", namespace, pod.Spec.SecurityContext, want)
 		}
@@ -160,7 +168,6 @@ func (f *fixture) testRefusals(t *testing.T) {
 		{"physics", inPod("securityContext: {runAsGroup: 7}"), "the pod has runAsGroup 7"},
 		{"physics", inPod("securityContext: {fsGroup: 7}"), "the pod has fsGroup 7"},
 		{"physics", inPod("securityContext: {supplementalGroups: [600, 7]}"), "but the pod has 7 in supplementalGroups;"},
-		{"physics", inPod("securityContext: {supplementalGroupsPolicy: Merge}"), "supplementalGroupsPolicy Merge"},
 		{"physics", inPod("hostPID: true"), "the pod has hostPID"},
 		{"physics", inPod("hostUsers: false"), "hostUsers false"},
 		{"restricted", naming("scratch,data.v2"), `namespace restricted was not given the file system "data.v2" (it has: scratch)`},
@@ -177,6 +184,12 @@ func (f *fixture) testRefusals(t *testing.T) {
 			t.Errorf("in %s:\n%s\n%v", tt.namespace, tt.pod, err)
 		}
 	}
+}
+
+func (f *fixture) testStrictGroups(t *testing.T) {
+	f.needStrictGroups(t)
+	_, err := f.try(t, "physics", asking+"spec: {containers: [{name: a}], securityContext: {supplementalGroupsPolicy: Merge}}")
+	must(t, wantRefusal(err, "supplementalGroupsPolicy Merge"))
 }
 
 func (f *fixture) applyVolume(t *testing.T, name, source string) {

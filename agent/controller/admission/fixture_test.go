@@ -6,7 +6,6 @@ import (
 	"net"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -90,6 +89,7 @@ items:
       namespaces:
         physics: {modes: [ReadOnlyMany], claimName: data}
         anyone: {}
+  - {apiVersion: v1, kind: Node, metadata: {name: node}}
   - {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: directories}, provisioner: lustre-agent.io}
   - apiVersion: storage.k8s.io/v1
     kind: StorageClass
@@ -104,6 +104,8 @@ type fixture struct {
 	address           string
 	stop              func()
 	warnings          warnings
+	// hasStrictGroups is false on a Kubernetes that is too old for supplementalGroupsPolicy.
+	hasStrictGroups bool
 }
 
 type warnings struct {
@@ -151,19 +153,21 @@ func newFixture(tb testing.TB) *fixture {
 	must(tb, err)
 	f.address = listener.Addr().String()
 
-	// With no kube-proxy, the Service has to name loopback. All else is as it is installed.
-	chart := render(tb, "--show-only=templates/admission.yaml", "--show-only=templates/controller-rbac.yaml")
-	chart = strings.ReplaceAll(chart, "port: 443", "port: "+strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
-	chart = strings.Replace(chart, "spec:\n  selector:", "spec:\n  type: ExternalName\n  externalName: 127.0.0.1\n  selector:", 1)
 	must(tb, f.Apply(tenants))
-	must(tb, f.Apply(chart))
+	must(tb, f.ApplyChart(listener.Addr()))
+	// As a kubelet does. An API server that lacks the field drops it.
+	features, err := f.Kubectl("patch", "node/node", "--subresource=status", "--output=jsonpath={.status.features}",
+		"--patch", `{"status": {"features": {"supplementalGroupsPolicy": true}, "nodeInfo": {"operatingSystem": "linux"},
+			"conditions": [{"type": "Ready", "status": "True"}]}}`)
+	must(tb, err)
+	f.hasStrictGroups = strings.Contains(features, "true")
 
 	account, err := f.ServiceAccount(ownNamespace, "lustre-agent-controller", "")
 	must(tb, err)
 	mgr, err := controller.NewManager(account, controller.Options{Namespace: ownNamespace})
 	must(tb, err)
 	ctx, cancel := context.WithCancel(context.Background())
-	must(tb, Setup(ctx, mgr, Options{Listener: listener, Namespace: ownNamespace, StrictGroups: StrictGroupsAlways}))
+	must(tb, Setup(ctx, mgr, Options{Listener: listener, Namespace: ownNamespace, StrictGroups: StrictGroupsAuto}))
 	stopped := make(chan error)
 	go func() { stopped <- mgr.Start(ctx) }()
 	f.stop = sync.OnceFunc(func() {
@@ -182,6 +186,12 @@ func newFixture(tb testing.TB) *fixture {
 	must(tb, err)
 	f.awaitServing(tb)
 	return f
+}
+
+func (f *fixture) needStrictGroups(t *testing.T) {
+	if !f.hasStrictGroups {
+		t.Skip("NOT TESTED: this version of Kubernetes has no supplementalGroupsPolicy")
+	}
 }
 
 // awaitServing waits until the API server reaches both webhooks.

@@ -150,6 +150,8 @@ func (id identity) podViolations(pod *corev1.Pod, context *corev1.PodSecurityCon
 	}
 	if policy := context.SupplementalGroupsPolicy; policy != nil {
 		report(id.strictGroups && *policy != corev1.SupplementalGroupsPolicyStrict, "has supplementalGroupsPolicy %s", *policy)
+	} else {
+		report(id.strictGroups, "lacks supplementalGroupsPolicy Strict (a field of Kubernetes 1.33 and later)")
 	}
 	report(pod.Spec.HostPID, "has hostPID")
 	report(pod.Spec.HostUsers != nil && !*pod.Spec.HostUsers, "has hostUsers false, which maps it to other IDs")

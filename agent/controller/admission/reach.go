@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
+	"github.com/lustre-agent/lustre-agent/internal/claims"
 )
 
 // A verdict says whether some storage is Lustre.
@@ -41,27 +42,11 @@ func (w *webhook) route(ctx context.Context, t tenant, pod *corev1.Pod) (string,
 	if route := directRoute(t, pod); route != "" {
 		return route, nil
 	}
-	for _, volume := range pod.Spec.Volumes {
-		var what string
-		var judge func(client.Reader) (verdict, error)
-		switch {
-		case volume.PersistentVolumeClaim != nil:
-			what = "the claim " + claimOf(volume)
-			judge = func(from client.Reader) (verdict, error) {
-				return w.judgeClaim(ctx, from, client.ObjectKey{Namespace: t.namespace.Name, Name: claimOf(volume)})
-			}
-		case volume.Ephemeral != nil && volume.Ephemeral.VolumeClaimTemplate != nil:
-			what = "the ephemeral volume " + volume.Name
-			judge = func(from client.Reader) (verdict, error) {
-				return w.judgeClaimSpec(ctx, from, &volume.Ephemeral.VolumeClaimTemplate.Spec)
-			}
-		default:
-			continue
-		}
+	for _, use := range claims.OfPod(pod) {
 		// A stale cache may wrongly hold a pod to the identity, but must not let one off.
-		found, err := judge(w.cache)
+		what, found, err := w.judgeUse(ctx, w.cache, t.namespace.Name, use)
 		if err == nil && found != isLustre {
-			found, err = judge(w.live)
+			what, found, err = w.judgeUse(ctx, w.live, t.namespace.Name, use)
 		}
 		switch {
 		case err != nil:
@@ -77,10 +62,13 @@ func (w *webhook) route(ctx context.Context, t tenant, pod *corev1.Pod) (string,
 
 // directRoute needs no look-up. Any host path counts, since links and /proc lead anywhere on the host.
 func directRoute(t tenant, pod *corev1.Pod) string {
+	for _, use := range claims.OfPod(pod) {
+		if t.hasClaim(use.Claim) {
+			return "the claim " + use.Claim
+		}
+	}
 	for _, volume := range pod.Spec.Volumes {
 		switch {
-		case volume.PersistentVolumeClaim != nil && t.hasClaim(claimOf(volume)):
-			return "the claim " + claimOf(volume)
 		case volume.HostPath != nil:
 			return "the hostPath volume " + volume.Name
 		case volume.CSI != nil && isLustreDriver(volume.CSI.Driver), volume.FlexVolume != nil && isLustreDriver(volume.FlexVolume.Driver):
@@ -96,18 +84,35 @@ func directRoute(t tenant, pod *corev1.Pod) string {
 	return ""
 }
 
-func (w *webhook) judgeClaim(ctx context.Context, from client.Reader, key client.ObjectKey) (verdict, error) {
-	claim, err := lookup.Find[corev1.PersistentVolumeClaim](ctx, from, key)
-	if claim == nil || claim.DeletionTimestamp != nil {
-		return undecided, err
+// judgeUse also says what its verdict is about.
+func (w *webhook) judgeUse(ctx context.Context, from client.Reader, namespace string, use claims.Use) (string, verdict, error) {
+	what := "the claim " + use.Claim
+	var existing *corev1.PersistentVolumeClaim
+	if use.Claim != "" {
+		var err error
+		existing, err = lookup.Find[corev1.PersistentVolumeClaim](ctx, from, client.ObjectKey{Namespace: namespace, Name: use.Claim})
+		if err != nil {
+			return what, undecided, err
+		}
 	}
-	return w.judgeClaimSpec(ctx, from, &claim.Spec)
+	if use.Template == nil && (existing == nil || existing.DeletionTimestamp != nil) {
+		return what, undecided, nil
+	}
+	if existing != nil {
+		found, err := w.judgeClaim(ctx, from, existing)
+		if err != nil || found != isOther || use.Template == nil {
+			return what, found, err
+		}
+	}
+	// An ephemeral volume gets a claim from its template if there is none of its name, or once that has gone.
+	found, err := w.judgeClaim(ctx, from, use.Template)
+	return "the ephemeral volume " + use.Volume, found, err
 }
 
-// judgeClaimSpec goes by the class until there is a volume. [webhook.checkBinding] catches a claim that then binds to Lustre after all.
-func (w *webhook) judgeClaimSpec(ctx context.Context, from client.Reader, claim *corev1.PersistentVolumeClaimSpec) (verdict, error) {
-	if claim.VolumeName != "" {
-		return w.judgeVolume(ctx, from, claim.VolumeName)
+// judgeClaim goes by the class until there is a volume. [webhook.checkBinding] catches a claim that then binds to Lustre after all.
+func (w *webhook) judgeClaim(ctx context.Context, from client.Reader, claim *corev1.PersistentVolumeClaim) (verdict, error) {
+	if claim.Spec.VolumeName != "" {
+		return w.judgeVolume(ctx, from, claim.Spec.VolumeName)
 	}
 	var classes storagev1.StorageClassList
 	if err := w.cache.List(ctx, &classes, client.UnsafeDisableDeepCopy); err != nil {
@@ -115,9 +120,9 @@ func (w *webhook) judgeClaimSpec(ctx context.Context, from client.Reader, claim 
 	}
 	found := undecided
 	for _, class := range classes.Items {
-		applies := class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true"
-		if claim.StorageClassName != nil {
-			applies = class.Name == *claim.StorageClassName
+		applies := class.Name == claims.ClassOf(claim)
+		if claims.GetsDefaultClass(claim) {
+			applies = class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true"
 		}
 		if applies && found != isLustre {
 			found = verdictOf(isLustreDriver(class.Provisioner))

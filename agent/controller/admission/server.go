@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 const (
@@ -71,7 +72,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 		groups:       &groupsPolicy{mode: options.StrictGroups, nodes: mgr.GetCache()},
 	}
 	s.webhook = &webhook{
-		cache: mgr.GetCache(), live: live, events: mgr.GetEventRecorder(v1.Group),
+		cache: mgr.GetCache(), live: live, events: events.NewPoster(live),
 		ownNamespace: options.Namespace, strictGroups: s.groups.strict.Load,
 	}
 	return errors.Join(mgr.Add(s), mgr.AddReadyzCheck("admission", s.ready))

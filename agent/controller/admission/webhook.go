@@ -11,12 +11,12 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
+	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
 // byNamespace indexes file systems by the namespaces that they list.
@@ -24,7 +24,7 @@ const byNamespace = "admission.namespaces"
 
 type webhook struct {
 	cache, live client.Reader
-	events      events.EventRecorder
+	events      *events.Poster
 	// ownNamespace is never blocked, or the controller could not come back.
 	ownNamespace string
 	strictGroups func() bool
