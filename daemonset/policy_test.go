@@ -26,7 +26,7 @@ kind: Node
 metadata:
   name: mine
   labels: {zone: a, lustre-agent.io/ready: "false"}
-  annotations: {owner: someone}
+  annotations: {owner: someone, lustre-agent.io/directory.issued: work}
 spec:
   providerID: lab://mine
   taints:
@@ -85,6 +85,14 @@ func TestInstalledChart(t *testing.T) {
 			}
 		}
 	})
+	t.Run("an agent creates events, and changes none", func(t *testing.T) {
+		for verb, want := range map[string]string{"create": "yes", "patch": "no"} {
+			out, _ := c.Kubectl("auth", "can-i", "--namespace=default", "--as=system:serviceaccount:lustre-agent:lustre-agent", verb, "events")
+			if !strings.HasPrefix(out, want) {
+				t.Errorf("can it %s them? %q; want %s", verb, out, want)
+			}
+		}
+	})
 	t.Run("uninstalling keeps the file systems", func(t *testing.T) {
 		helm("uninstall lustre-agent")
 		_, err := c.Kubectl("get", "lustrefilesystems.lustre-agent.io/scratch", "csidriver/lustre-agent.io")
@@ -105,6 +113,7 @@ func testNodePolicy(t *testing.T, c *cluster.Cluster) {
 		return err
 	}
 	label := func(key, value string) string { return fmt.Sprintf(`{"metadata":{"labels":{%q:%s}}}`, key, value) }
+	annotation := func(key, value string) string { return fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`, key, value) }
 	condition := func(kind string) string {
 		return fmt.Sprintf(`{"status":{"conditions":[{"type":%q,"status":"False"}]}}`, kind)
 	}
@@ -132,7 +141,9 @@ func testNodePolicy(t *testing.T, c *cluster.Cluster) {
 		{"our label", agent, "mine", ready, ""},
 		{"a file system's label, through the status", agent, "mine/status", label("fs.lustre-agent.io/scratch", `"ready"`), ""},
 		{"removing our label", agent, "mine", label("lustre-agent.io/ready", "null"), ""},
-		{"our annotation", agent, "mine", `{"metadata":{"annotations":{"lustre-agent.io/note":"a"}}}`, ""},
+		{"our annotation", agent, "mine", annotation("lustre-agent.io/note", `"a"`), ""},
+		{"answering an errand", agent, "mine", annotation("lustre-agent.io/directory-result.issued", `"done"`), ""},
+		{"the controller issuing an errand", controller, "mine", annotation("lustre-agent.io/directory.new", `"work"`), ""},
 		{"our condition", agent, "mine/status", condition("LNetReady"), ""},
 		{"removing our taint", agent, "mine", taints("gpu"), ""},
 		{"removing the autoscaler's form of it", controller, "autoscaled", taints(foreignStartupTaint), ""},
@@ -144,7 +155,10 @@ func testNodePolicy(t *testing.T, c *cluster.Cluster) {
 		{"removing a foreign label", agent, "mine", label("zone", "null"), "only labels"},
 		{"a foreign label, through the status", agent, "mine/status", label("new", `"a"`), "only labels"},
 		{"a label that only ends like ours", agent, "mine", label("not-lustre-agent.io/ready", `"a"`), "only labels"},
-		{"a foreign annotation", agent, "mine", `{"metadata":{"annotations":{"owner":"me"}}}`, "only annotations"},
+		{"a foreign annotation", agent, "mine", annotation("owner", `"me"`), "only annotations"},
+		{"forging an errand", agent, "mine", annotation("lustre-agent.io/directory.new", `"work"`), "only the controller"},
+		{"changing one, through the status", agent, "mine/status", annotation("lustre-agent.io/directory.issued", `"other"`), "only the controller"},
+		{"removing one", agent, "mine", annotation("lustre-agent.io/directory.issued", "null"), "only the controller"},
 		{"removing a foreign taint", agent, "mine", taints(ourTaint), "taint"},
 		{"adding a foreign taint", agent, "mine", taints(ourTaint, "gpu", "new"), "taint"},
 		{"adding our taint", controller, "other", taints(ourTaint), "taint"},

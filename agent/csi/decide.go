@@ -24,6 +24,11 @@ func errNotServed(fileSystem string) error {
 
 // checkGrant refuses a volume that the resource no longer gives to its namespace.
 func checkGrant(v volume.Volume, resource *v1.LustreFileSystem) error {
+	if isBarred(v.Namespace, resource) {
+		return status.Errorf(codes.PermissionDenied,
+			"file system %s has identity Namespace, and no UID is enforced in namespace %s; give that the label %s=true and the annotation %s",
+			v.FileSystem, v.Namespace, v1.LabelInject, v1.AnnotationUID)
+	}
 	if v.Grant == volume.GrantVolume {
 		return nil
 	}
@@ -37,6 +42,12 @@ func checkGrant(v volume.Volume, resource *v1.LustreFileSystem) error {
 	return status.Errorf(codes.PermissionDenied,
 		"file system %s no longer gives namespace %s this mode or subdirectory; the claim is replaced or removed once its pods have gone",
 		v.FileSystem, v.Namespace)
+}
+
+// isBarred takes the controller's word, since an agent may not read namespaces.
+func isBarred(namespace string, resource *v1.LustreFileSystem) bool {
+	barred := strings.Split(resource.Annotations[v1.AnnotationBarredNamespaces], ",")
+	return resource.EffectiveIdentity() == v1.IdentityNamespace && slices.Contains(barred, namespace)
 }
 
 // source is the host mount to bind from, or why there is none.

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/csi/volume"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
@@ -53,6 +54,31 @@ func TestRequestsThatAreRefused(t *testing.T) {
 			_, err := parsePublication(request)
 			wantRefusal(t, err, tt.code, tt.words)
 		})
+	}
+}
+
+func TestABarredNamespaceGetsNoVolume(t *testing.T) {
+	resource := &v1.LustreFileSystem{Spec: v1.FileSystemSpec{
+		Source: "10.0.0.1@tcp:/testfs", MountRoot: "/mnt/scratch", Namespaces: map[string]v1.NamespaceAccess{"team": {}},
+	}}
+	resource.Name = "scratch"
+	directory := volume.Volume{FileSystem: "scratch", Namespace: "team", Grant: volume.GrantVolume, Subdirectory: "claims/a"}
+	for _, tt := range []struct {
+		identity v1.Identity
+		barred   string
+		want     codes.Code
+	}{
+		{v1.IdentityNamespace, "other,team", codes.PermissionDenied},
+		{v1.IdentityNamespace, "team-b", codes.OK},
+		{v1.IdentityAny, "team", codes.OK},
+	} {
+		resource.Spec.Identity = tt.identity
+		resource.Annotations = map[string]string{v1.AnnotationBarredNamespaces: tt.barred}
+		for _, v := range []volume.Volume{teamVolume, directory} {
+			if err := checkGrant(v, resource); status.Code(err) != tt.want {
+				t.Errorf("identity %s, %q barred, grant %s: got %v; want %v", tt.identity, tt.barred, v.Grant, err, tt.want)
+			}
+		}
 	}
 }
 

@@ -5,6 +5,8 @@ package fleet
 
 import (
 	"errors"
+	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -115,7 +117,9 @@ func NodeOf(object *corev1.Node) Node {
 		silent, n.blocker = false, failedStage(object)
 	}
 
-	if n.State = stateOf(mounts); n.blocker != nil {
+	n.State = stateOf(mounts)
+	if n.blocker != nil {
+		*n.blocker = n.blocker.checked()
 		n.State = *n.blocker
 	}
 	for name, fs := range r.FileSystems {
@@ -125,7 +129,7 @@ func NodeOf(object *corev1.Node) Node {
 		}
 		n.FileSystems[name] = State{
 			Ready: fs.Ready, Reason: fs.Reason, Degraded: fs.Degraded, Message: fs.Message, Next: fs.Next, Targets: fs.Targets, MoreTargets: fs.MoreTargets,
-		}
+		}.checked()
 	}
 	return n
 }
@@ -142,6 +146,19 @@ func failedStage(node *corev1.Node) *State {
 func stateOf(c corev1.NodeCondition) State {
 	message, next, _ := strings.Cut(c.Message, report.NextStep)
 	return State{Ready: c.Status == corev1.ConditionTrue, Reason: snapshot.Reason(c.Reason), Message: message, Next: next}
+}
+
+// reasonPattern fits every reason that an agent gives, and those that later ones will.
+var reasonPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,63}$`)
+
+// checked keeps a node's word from swelling, invalidating or faking a file system's status, which every node watches.
+func (s State) checked() State {
+	if reasonPattern.MatchString(string(s.Reason)) && !slices.Contains([]snapshot.Reason{Outage, NoNodes, Deleting}, s.Reason) {
+		return s
+	}
+	state := Silence(NotReported)
+	state.Message = "the node reports a reason that no agent gives"
+	return state
 }
 
 // StateOf returns the state of a file system that is wanted on the node, whether or not the agent has reported it.

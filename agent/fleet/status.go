@@ -3,6 +3,7 @@ package fleet
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -109,6 +110,10 @@ func (f Failure) describe() string {
 }
 
 func deletion(fs *v1.LustreFileSystem, nodes []Node) State {
+	if slices.Contains(fs.Finalizers, v1.FinalizerVolumes) {
+		// The nodes keep it mounted until then.
+		return State{Reason: Deleting, Message: "waiting for its pods or claims; its events name them"}
+	}
 	holders := Holders(fs, nodes)
 	if len(holders) == 0 {
 		return State{Reason: Deleting, Message: "no node holds up the deletion"}

@@ -92,6 +92,16 @@ func TestReadyCondition(t *testing.T) {
 	}
 }
 
+func TestADeletionBlamesNodesOnlyOnceTheVolumesHaveGone(t *testing.T) {
+	fs := scratch()
+	fs.DeletionTimestamp = new(metav1.Now())
+	fs.Finalizers = []string{v1.FinalizerVolumes, Finalizer}
+	message := StatusOf(fs, nodesWith(snapshot.Mounted), metav1.Now()).Conditions[0].Message
+	if !strings.Contains(message, "pods or claims") || strings.Contains(message, AnnotationSkipNodes) {
+		t.Errorf("the status says %q; want the pods or claims, and no advice to skip nodes", message)
+	}
+}
+
 func TestTheStatusStaysUnder2KiB(t *testing.T) {
 	nodes := nodesWith(slices.Repeat([]snapshot.Reason{
 		snapshot.ServerUnreachable, snapshot.ConnectionRefused, snapshot.TargetsUnavailable, snapshot.Recovering, snapshot.Unresponsive,

@@ -479,6 +479,7 @@ spec:
                       type: integer
                     reason:
                       description: Reason is a code from the runbook.
+                      maxLength: 64
                       type: string
                   required:
                   - nodes

@@ -25,7 +25,7 @@ kind: ClusterRole
 rules:
   - apiGroups: [""]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
 ---
 # Events about cluster-scoped objects are kept in the default namespace.
 apiVersion: rbac.authorization.k8s.io/v1

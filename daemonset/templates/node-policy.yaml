@@ -36,6 +36,14 @@ spec:
           pair[0].metadata.?{{ . }}.orValue({}).all(key,
             pair[0].metadata.{{ . }}[?key] == pair[1].metadata.?{{ . }}[?key] || key.matches(variables.ourKey)))
     {{- end }}
+    # An agent answers in lustre-agent.io/directory-result.*.
+    - message: only the controller may change the annotations lustre-agent.io/directory.*, which make and remove directories
+      reason: Forbidden
+      expression: >-
+        request.userInfo.username != '{{ $agent }}' ||
+        [[variables.new, variables.old], [variables.old, variables.new]].all(pair,
+          pair[0].metadata.?annotations.orValue({}).all(key,
+            !key.startsWith('lustre-agent.io/directory.') || pair[0].metadata.annotations[?key] == pair[1].metadata.?annotations[?key]))
     - message: lustre-agent may remove its own start-up taints, and change no other
       reason: Forbidden
       expression: >-

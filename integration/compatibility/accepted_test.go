@@ -4,7 +4,10 @@ import "testing"
 
 // accepted holds the differences from a release that break nobody, each with the reason why not.
 // A key is the difference, exactly as the failing test printed it.
-var accepted = map[string]string{}
+var accepted = map[string]string{
+	"CRD.LustreFileSystem/v1.status.reasons.items.reason: maxLength changed from null to 64": "only the controller writes it, " +
+		"and every reason that an agent gives is shorter",
+}
 
 // reportBreaks fails the test for each difference that is not accepted.
 func reportBreaks(t *testing.T, differences []string) {

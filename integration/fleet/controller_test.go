@@ -117,6 +117,21 @@ func TestTheStatusFollowsAnOutageWithOneEvent(t *testing.T) {
 	}
 }
 
+func TestOneNodeCannotSwellOrBlockTheStatus(t *testing.T) {
+	fs := create(t, newFileSystem("scratch"))
+	startController(t, 100*time.Millisecond, time.Hour)
+	nodes, agents := startFleet(t, "forger", stateOf(snapshot.Mounted))
+	for _, reason := range []snapshot.Reason{snapshot.Reason(strings.Repeat("A", 20_000)), "two words", "", "Outage"} {
+		awaitStatus(t, fs, snapshot.Mounted, 1)
+		forged := stateOf(snapshot.ServerUnreachable)
+		forged.FileSystems[0].Reason = reason
+		agents[0].publish(forged)
+		awaitReason(t, nodes[0], snapshot.ServerUnreachable)
+		awaitStatus(t, fs, fleet.NotReported, 0)
+		agents[0].publish(stateOf(snapshot.Mounted))
+	}
+}
+
 func TestTheStatusWaitsOutItsInterval(t *testing.T) {
 	const interval = 2 * time.Second
 	fs := create(t, newFileSystem("scratch"))

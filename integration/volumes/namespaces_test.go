@@ -166,6 +166,10 @@ func identityShutsANamespaceOut(r rig) {
 	r.runPod("strict", "job", claim.Name, corev1.PodRunning)
 	r.edit(ns, func() { delete(ns.Labels, v1.LabelInject) })
 	r.awaitDeleting(claim)
+	// The job keeps the claim Bound, so only the nodes can stop a new pod.
+	r.await(fs, "the namespace barred", func() bool { return fs.Annotations[v1.AnnotationBarredNamespaces] == "strict" })
+	r.edit(ns, func() { ns.Labels[v1.LabelInject] = "true" })
+	r.await(fs, "no namespace barred", func() bool { return fs.Annotations[v1.AnnotationBarredNamespaces] == "" })
 }
 
 func aDeletedResourceWaitsForOtherVolumes(r rig) {

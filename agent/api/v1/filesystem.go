@@ -212,6 +212,7 @@ type FileSystemStatus struct {
 // ReasonCount is how many nodes are not ready for one reason.
 type ReasonCount struct {
 	// Reason is a code from the runbook.
+	// +kubebuilder:validation:MaxLength=64
 	Reason string `json:"reason"`
 	// Nodes is how many nodes give it.
 	Nodes int32 `json:"nodes"`

@@ -20,7 +20,8 @@ const (
 	// TaintAutoscalerStartup is another key for that taint. Cluster Autoscaler knows by its prefix that it will go.
 	TaintAutoscalerStartup = "startup-taint.cluster-autoscaler.kubernetes.io/lustre-agent"
 
-	// FinalizerVolumes keeps a deleted file system, and so its mounts, while a pod anywhere uses one of its claims.
+	// FinalizerVolumes keeps a deleted file system, and so its mounts, while a pod anywhere uses one of its claims
+	// or a claim's directory is yet to be removed.
 	FinalizerVolumes = Group + "/volumes"
 
 	ConditionModulesReady = "LustreModulesReady"
@@ -45,6 +46,10 @@ const (
 	// AnnotationFileSystems narrows [LabelMount] to a comma-separated list of resource names.
 	AnnotationFileSystems = Group + "/file-systems"
 )
+
+// AnnotationBarredNamespaces, on a [LustreFileSystem], is a comma-separated list that the controller keeps: the namespaces
+// that have a volume of it although its identity rule bars them. Nodes give their pods none.
+const AnnotationBarredNamespaces = Group + "/barred-namespaces"
 
 // What the controller puts on a [LustreFileSystem] that stands for one of Cray's.
 const (

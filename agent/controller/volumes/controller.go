@@ -43,6 +43,9 @@ type reconciler struct {
 
 // Setup adds the controller to mgr.
 func Setup(mgr manager.Manager) error {
+	if err := setupBarred(mgr); err != nil {
+		return err
+	}
 	r := &reconciler{Client: mgr.GetClient(), live: mgr.GetAPIReader(), events: events.NewPoster(mgr.GetClient())}
 	return builder.ControllerManagedBy(mgr).Named("volumes").
 		WithOptions(controller.Options{
