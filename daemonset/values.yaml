@@ -84,6 +84,7 @@ fsx:
   # Empty means $AWS_REGION, which IRSA and Pod Identity usually set.
   region: ""
   # The tag value that marks this cluster's file systems. Empty means the UID of kube-system.
+  # Reuse another cluster's only when that cluster is gone for good.
   clusterId: ""
   # The directory on each node under which the file systems of claims are mounted.
   mountRoot: /mnt/lustre-volumes

@@ -154,7 +154,6 @@ rules:
   - events
   verbs:
   - create
-  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -1106,6 +1105,7 @@ spec:
                       type: integer
                     reason:
                       description: Reason is a code from the runbook.
+                      maxLength: 64
                       type: string
                   required:
                   - nodes
@@ -1663,6 +1663,13 @@ spec:
           pair[0].metadata.annotations[?key] == pair[1].metadata.?annotations[?key] || key.matches(variables.ourKey)))
     message: lustre-agent may change only annotations under lustre-agent.io
     reason: Forbidden
+  - expression: |-
+      request.userInfo.username != 'system:serviceaccount:lustre-agent:lustre-agent' || [[variables.new, variables.old], [variables.old, variables.new]].all(pair,
+        pair[0].metadata.?annotations.orValue({}).all(key,
+          !key.startsWith('lustre-agent.io/directory.') || pair[0].metadata.annotations[?key] == pair[1].metadata.?annotations[?key]))
+    message: only the controller may change the annotations lustre-agent.io/directory.*,
+      which make and remove directories
+    reason: Forbidden
   - expression: variables.taints.all(taint, taint in variables.oldTaints) && variables.oldTaints.all(taint,
       taint.key in variables.ourTaints || taint in variables.taints)
     message: lustre-agent may remove its own start-up taints, and change no other
@@ -1895,7 +1902,7 @@ webhooks:
     - persistentvolumeclaims/status
     scope: Namespaced
   sideEffects: NoneOnDryRun
-  timeoutSeconds: 10
+  timeoutSeconds: 3
 - admissionReviewVersions:
   - v1
   clientConfig:
@@ -1937,4 +1944,4 @@ webhooks:
     - persistentvolumeclaims/status
     scope: Namespaced
   sideEffects: NoneOnDryRun
-  timeoutSeconds: 10
+  timeoutSeconds: 3
