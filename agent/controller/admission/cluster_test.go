@@ -25,7 +25,7 @@ func TestThroughAPIServer(t *testing.T) {
 	t.Run("routes", f.testRoutes)
 	t.Run("an ephemeral volume's name", f.testEphemeralNames)
 	t.Run("a class by annotation", f.testClassByAnnotation)
-	t.Run("strict groups", f.testStrictGroups)
+	t.Run("fields of Kubernetes 1.33", f.testNewerFields)
 	t.Run("OpenShift", f.testOpenShift)
 	t.Run("ephemeral containers", f.testEphemeralContainers)
 	t.Run("a claim swapped under a pod", f.testBinding)
@@ -169,7 +169,6 @@ func (f *fixture) testRefusals(t *testing.T) {
 		{"physics", inPod("securityContext: {fsGroup: 7}"), "the pod has fsGroup 7"},
 		{"physics", inPod("securityContext: {supplementalGroups: [600, 7]}"), "but the pod has 7 in supplementalGroups;"},
 		{"physics", inPod("hostPID: true"), "the pod has hostPID"},
-		{"physics", inPod("hostUsers: false"), "hostUsers false"},
 		{"restricted", naming("scratch,data.v2"), `namespace restricted was not given the file system "data.v2" (it has: scratch)`},
 		{"anyone", naming("data.v2"), "no UID is enforced in namespace anyone"},
 		{"physics", naming(""), "is empty"},
@@ -186,10 +185,13 @@ func (f *fixture) testRefusals(t *testing.T) {
 	}
 }
 
-func (f *fixture) testStrictGroups(t *testing.T) {
+// An older API server drops both fields before the webhook sees them.
+func (f *fixture) testNewerFields(t *testing.T) {
 	f.needStrictGroups(t)
 	_, err := f.try(t, "physics", asking+"spec: {containers: [{name: a}], securityContext: {supplementalGroupsPolicy: Merge}}")
 	must(t, wantRefusal(err, "supplementalGroupsPolicy Merge"))
+	_, err = f.try(t, "physics", asking+"spec: {containers: [{name: a}], hostUsers: false}")
+	must(t, wantRefusal(err, "hostUsers false"))
 }
 
 func (f *fixture) applyVolume(t *testing.T, name, source string) {
