@@ -7,6 +7,7 @@ package node
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"slices"
 	"sync"
@@ -61,6 +62,8 @@ type Agent struct {
 	mu          sync.Mutex
 	news        news
 	subscribers []chan struct{}
+	// lock is held from WaitForLock until Run ends.
+	lock io.Closer
 }
 
 // news is what has happened since the loop last looked.

@@ -3,22 +3,17 @@ package node
 import (
 	"context"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
-// Run keeps the node at its configuration until ctx ends. Ending undoes nothing.
-// While another agent runs on the node, it waits for its turn.
-func (a *Agent) Run(ctx context.Context) error {
+// WaitForLock returns once no other agent runs on the node, and keeps the node for Run.
+// Call it before anything that only one agent may do, such as serving the kubelet.
+func (a *Agent) WaitForLock(ctx context.Context) error {
 	for logged := false; ; logged = true {
-		err := a.withLoop(ctx, func(l *loop) error { return l.run(func() bool { return false }) })
-		if !errors.Is(err, state.ErrLocked) {
-			if ctx.Err() != nil {
-				return nil
-			}
+		if err := a.takeLock(); !errors.Is(err, state.ErrLocked) {
 			return err
 		}
 		if !logged {
@@ -26,10 +21,41 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		select {
 		case <-ctx.Done():
-			return nil
+			return ctx.Err()
 		case <-time.After(500 * time.Millisecond):
 		}
 	}
+}
+
+func (a *Agent) takeLock() (err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.lock == nil && !a.options.ObserveOnly {
+		a.lock, err = a.options.Dirs.Lock()
+	}
+	return err
+}
+
+func (a *Agent) releaseLock() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.lock != nil {
+		_ = a.lock.Close()
+		a.lock = nil
+	}
+}
+
+// Run keeps the node at its configuration until ctx ends. Ending undoes nothing.
+// While another agent runs on the node, it waits for that to end.
+func (a *Agent) Run(ctx context.Context) error {
+	err := a.WaitForLock(ctx)
+	if err == nil {
+		err = a.withLoop(ctx, func(l *loop) error { return l.run(func() bool { return false }) })
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
 }
 
 // Converge returns once everything works or has been tried. With no configuration given, it uses the last good one.
@@ -56,13 +82,10 @@ func (a *Agent) Teardown(ctx context.Context) error {
 }
 
 func (a *Agent) withLoop(ctx context.Context, use func(*loop) error) error {
-	if !a.options.ObserveOnly {
-		lock, err := a.options.Dirs.Lock()
-		if err != nil {
-			return err
-		}
-		defer func(lock io.Closer) { _ = lock.Close() }(lock)
+	if err := a.takeLock(); err != nil {
+		return err
 	}
+	defer a.releaseLock()
 	ctx, cancel := context.WithCancel(ctx)
 	l, err := newLoop(ctx, a)
 	if err == nil {

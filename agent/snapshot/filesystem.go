@@ -10,9 +10,14 @@ type FileSystem struct {
 	MountRoot string `json:"mountRoot"`
 	// Path is MountRoot with the host's symbolic links resolved.
 	Path string `json:"path,omitempty"`
+	// VolumePath is the mount that new volumes come from, if that is not Path: after an edit, until Path is unused.
+	VolumePath string `json:"volumePath,omitempty"`
 	// ReadOnlyPath is the second mount, made with "ro", while that exists and works.
 	ReadOnlyPath string `json:"readOnlyPath,omitempty"`
-	// Options are the ones in force.
+	// Instance and ReadOnlyInstance name the superblocks that new volumes come from. Each volume records its own.
+	Instance         string `json:"instance,omitempty"`
+	ReadOnlyInstance string `json:"readOnlyInstance,omitempty"`
+	// Options are the ones in force for new volumes.
 	Options []string `json:"options"`
 
 	Required    bool `json:"required"`
@@ -21,6 +26,16 @@ type FileSystem struct {
 	// Removing means that no resource wants it here any more, and that it goes once it is unused.
 	Removing bool `json:"removing"`
 	Mounted  bool `json:"mounted"`
+	// Unmounting means that the mount is about to go, so no volume is made from it.
+	Unmounting bool `json:"unmounting,omitempty"`
+	// Connected means that the node is, or may be, a client of the servers for this resource: it has a mount of any mode
+	// or age, one is being made, or one that was unmounted lives on in a container.
+	Connected bool `json:"connected"`
+	// Revision is a digest of the spec that the node works to. Updated means that new pods get what that spec says.
+	Revision string `json:"revision,omitempty"`
+	Updated  bool   `json:"updated"`
+	// FailedChange says why the mount for that spec does not work. New pods get the last mount that did.
+	FailedChange *Verdict `json:"failedChange,omitempty"`
 	// Adopted means that someone else made the mount. The agent never unmounts it.
 	Adopted bool `json:"adopted"`
 	// Holders are the processes and pods that a removal or a remount waits for.

@@ -71,6 +71,7 @@ const (
 	ReadOnly              Reason = "ReadOnly"
 	TasksBlocked          Reason = "TasksBlocked"
 	RemountPending        Reason = "RemountPending"
+	ChangeFailed          Reason = "ChangeFailed"
 	OptionsDiffer         Reason = "OptionsDiffer"
 	TunableNotApplied     Reason = "TunableNotApplied"
 )

@@ -22,6 +22,9 @@ type Node struct {
 	// Ready means that the modules, LNet and every required file system work.
 	Ready bool `json:"ready"`
 
+	// ClientConfig names the LustreClientConfig in force, if there is one.
+	ClientConfig string `json:"clientConfig,omitempty"`
+
 	Modules Modules `json:"modules"`
 	LNet    LNet    `json:"lnet"`
 	// Mounts sums up the required file systems.

@@ -13,6 +13,9 @@ import (
 // formatVersion changes only together with a tested migration from every earlier one.
 const formatVersion = 1
 
+// ErrNewer is in the problem of a record that a newer agent wrote.
+var ErrNewer = errors.New("run the newer agent again")
+
 type envelope[T any] struct {
 	Version int `json:"version"`
 	Data    T   `json:"data"`
@@ -25,9 +28,14 @@ type File[T any] struct {
 	path     string
 	readOnly bool
 
-	mu       sync.Mutex
-	value    T
-	encoded  []byte
+	// writing is held while the disk is waited for. Readers take only mu, so a stalled disk does not stop them.
+	writing sync.Mutex
+
+	mu      sync.Mutex
+	value   T
+	encoded []byte
+	// saved is what the file holds.
+	saved    []byte
 	loadErr  error
 	writeErr error
 }
@@ -46,8 +54,8 @@ func Open[T any](path string, readOnly bool) *File[T] {
 	}
 	if err == nil && header.Version > formatVersion {
 		f.readOnly = true
-		f.loadErr = fmt.Errorf("%s has format %d and this agent reads up to %d, so it is left alone; run the newer agent again",
-			filepath.Base(path), header.Version, formatVersion)
+		f.loadErr = fmt.Errorf("%s has format %d and this agent reads up to %d, so it is left alone; %w",
+			filepath.Base(path), header.Version, formatVersion, ErrNewer)
 		return f
 	}
 	var value T
@@ -61,7 +69,7 @@ func Open[T any](path string, readOnly bool) *File[T] {
 		}
 		return f
 	}
-	f.value, f.encoded = value, data
+	f.value, f.encoded, f.saved = value, data, data
 	return f
 }
 
@@ -74,6 +82,12 @@ func (f *File[T]) Get() T {
 
 // Update changes a copy of the record and, if that differs, stores it.
 func (f *File[T]) Update(change func(*T)) {
+	f.Stage(change)
+	f.Retry()
+}
+
+// Stage changes the record in memory, and leaves the writing to the next Update or Retry. It never waits for the disk.
+func (f *File[T]) Stage(change func(*T)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var next envelope[T]
@@ -90,20 +104,34 @@ func (f *File[T]) Update(change func(*T)) {
 		f.writeErr = err
 		return
 	}
-	if f.writeErr != nil || !bytes.Equal(encoded, f.encoded) {
-		f.value, f.encoded = next.Data, encoded
-		if !f.readOnly {
-			f.writeErr = writeAtomically(f.path, encoded)
-		}
-	}
+	f.value, f.encoded = next.Data, encoded
 }
 
-// Retry writes the record again if the last write failed.
-func (f *File[T]) Retry() {
+// Unsaved reports whether the record in memory is ahead of the file.
+func (f *File[T]) Unsaved() bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.writeErr != nil {
-		f.writeErr = writeAtomically(f.path, f.encoded)
+	return !f.readOnly && !bytes.Equal(f.encoded, f.saved)
+}
+
+// Retry writes the record if it is unsaved, as after a write that failed.
+func (f *File[T]) Retry() {
+	f.writing.Lock()
+	defer f.writing.Unlock()
+	f.mu.Lock()
+	encoded, saved := f.encoded, f.saved
+	f.mu.Unlock()
+
+	var err error
+	if !f.readOnly && !bytes.Equal(encoded, saved) {
+		err = writeAtomically(f.path, encoded)
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.writeErr = err
+	if err == nil {
+		f.saved = encoded
 	}
 }
 
