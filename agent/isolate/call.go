@@ -11,6 +11,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
+
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
 type handler func(json.RawMessage) (json.RawMessage, error)
@@ -40,6 +43,14 @@ func Register[Request, Response any](name string, run func(Request) (Response, e
 		return encoded, runErr
 	}
 	return Call[Request, Response]{name}
+}
+
+// IsAmong reports whether this call, with this key, is in a list from [Pool.Stuck].
+func (c Call[Request, Response]) IsAmong(stuck []snapshot.StuckChild, key string) bool {
+	id := message{Call: c.name, Key: key}.id()
+	return slices.ContainsFunc(stuck, func(child snapshot.StuckChild) bool {
+		return child.Call == id || child.Call == unnamedCall(markName(id))
+	})
 }
 
 // Do runs the call in a child and waits for it, or for ctx to end.

@@ -64,7 +64,8 @@ func (c *child) exchange(m message) (reply, error) {
 	if err := json.NewEncoder(c.socket).Encode(m); err != nil {
 		return answer, err
 	}
-	return answer, c.in.Decode(&answer)
+	err := c.in.Decode(&answer)
+	return answer, err
 }
 
 func (c *child) kill() {

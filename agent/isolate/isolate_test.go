@@ -129,3 +129,35 @@ func TestAChildThatCouldNotBeDetachedIsTriedAgain(t *testing.T) {
 	eventually(t, "a second try", func() bool { return tries.Load() == 2 })
 	_ = stop()
 }
+
+func TestStuckListsAnEarlierAgentsCallUntilItEnds(t *testing.T) {
+	dir := t.TempDir()
+	options := Options{LockDir: dir, LocalLockDir: dir}
+	stop := hang(t, newPool(t, options), "/a")
+	later := newPool(t, options)
+	stopOwn := hang(t, later, "/b")
+	defer func() { _ = stopOwn() }()
+
+	stuck := later.Stuck()
+	if len(stuck) != 1 || !hangCall.IsAmong(stuck, "/a") || hangCall.IsAmong(stuck, "/b") || stuck[0].PID == 0 {
+		t.Errorf("Stuck() = %+v; want only the call on /a, with its process", stuck)
+	}
+	_ = stop()
+	eventually(t, "the call is forgotten", func() bool { return len(later.Stuck()) == 0 })
+}
+
+func TestStuckKnowsACallByItsEmptyMark(t *testing.T) {
+	dir := t.TempDir()
+	mark, err := os.Create(filepath.Join(dir, markName("hang /a")))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer mark.Close()
+	if err := syscall.Flock(int(mark.Fd()), syscall.LOCK_EX); err != nil {
+		t.Fatal(err)
+	}
+	stuck := newPool(t, Options{LockDir: dir, LocalLockDir: dir}).Stuck()
+	if !hangCall.IsAmong(stuck, "/a") || pidCall.IsAmong(stuck, "/a") {
+		t.Errorf("Stuck() = %+v; want only hang on /a", stuck)
+	}
+}

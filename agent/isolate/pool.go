@@ -29,6 +29,8 @@ type Options struct {
 	MountNamespace string
 	// LockDir is a directory, as children see it, in which calls under way are marked for later agents.
 	LockDir string
+	// LocalLockDir is the same directory as this process sees it. With it, [Pool.Stuck] lists earlier agents' calls.
+	LocalLockDir string
 	// Detach moves a child out of the agent's control group, so that it cannot keep the pod or the unit from ending.
 	Detach func(ctx context.Context, pid int) error
 }
@@ -42,6 +44,9 @@ type Pool struct {
 	idle   []*child
 	calls  map[string]*activeCall
 	closed bool
+	// inherited are the calls that earlier agents left. They are sought once, before this pool's first call.
+	inherited []inheritedCall
+	sought    bool
 	// freed is closed, and replaced, whenever a child becomes idle.
 	freed chan struct{}
 	// startCost is the shortest time in which a new child has answered.
@@ -130,6 +135,7 @@ func (p *Pool) begin(id string) (*child, error) {
 	if p.calls[id] != nil {
 		return nil, ErrBusy
 	}
+	p.updateInherited()
 	var c *child
 	for c == nil && len(p.idle) > 0 {
 		c, p.idle = p.idle[len(p.idle)-1], p.idle[:len(p.idle)-1]
@@ -216,11 +222,25 @@ func (p *Pool) detach(c *child) bool {
 	return c.scoped.Load()
 }
 
-// Stuck lists the children that were killed and have not ended.
+// updateInherited needs p.mu. Only the first call reads the directory, which is in memory.
+func (p *Pool) updateInherited() {
+	if !p.sought {
+		p.sought = true
+		p.inherited = openMarks(p.options.LocalLockDir)
+	}
+	p.inherited = dropEnded(p.inherited)
+}
+
+// Stuck lists the children that were killed and have not ended, and the calls that an earlier agent left in the kernel.
+// It never waits.
 func (p *Pool) Stuck() []snapshot.StuckChild {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	stuck := []snapshot.StuckChild{}
+	p.updateInherited()
+	for _, call := range p.inherited {
+		stuck = append(stuck, call.StuckChild)
+	}
 	for id, call := range p.calls {
 		if call.stuck {
 			stuck = append(stuck, snapshot.StuckChild{Call: id, PID: call.child.process.Pid, Since: call.since})
@@ -238,6 +258,10 @@ func (p *Pool) Close() {
 		c.kill()
 	}
 	p.idle = nil
+	for _, call := range p.inherited {
+		_ = call.mark.Close()
+	}
+	p.inherited = nil
 	var detaching sync.WaitGroup
 	for _, call := range p.calls {
 		call.child.kill()

@@ -1,12 +1,9 @@
 package isolate
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/debug"
 
@@ -82,27 +79,4 @@ func joinMountNamespace(path string) error {
 		return fmt.Errorf("join the host's mount namespace: %w; run privileged, with hostPID", err)
 	}
 	return nil
-}
-
-// lock marks a call as under way. The kernel keeps the lock for as long as the child exists,
-// which is how a later agent learns of a call that outlived this one.
-func lock(dir, id string) (unlock func(), err error) {
-	if dir == "" {
-		return func() {}, nil
-	}
-	sum := sha256.Sum256([]byte(id))
-	path := filepath.Join(dir, fmt.Sprintf("%x", sum[:12]))
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY, 0o600)
-	if err != nil {
-		// A full or missing directory must not stop the work; the pool still guards this agent's own calls.
-		return func() {}, nil
-	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) {
-		_ = file.Close()
-		return nil, fmt.Errorf("%s: %w", id, ErrBusy)
-	}
-	return func() {
-		_ = os.Remove(path)
-		_ = file.Close()
-	}, nil
 }

@@ -38,6 +38,8 @@ var (
 	reconnectCall = isolate.Register("reconnect", func(r targetsRequest) (none, error) { return none{}, hostTree().reconnect(r.Mount, r.Targets) })
 	noticeCall    = isolate.Register("pass-notices", func(notices []Notice) (none, error) { return none{}, hostTree().pass(notices) })
 	tuneCall      = isolate.Register("tune", func(t Tuning) ([]Outcome, error) { return hostTree().tune(t), nil })
+	unwrittenCall = isolate.Register("unwritten", func(m Mount) (uint64, error) { return hostTree().unwritten(m) })
+	flushCall     = isolate.Register("flush", func(m Mount) (none, error) { return none{}, hostTree().flush(m) })
 	scanCall      = isolate.Register("scan-tasks", func(none) (Scan, error) { return scanTasks(), nil })
 )
 
@@ -94,6 +96,18 @@ func (c Clients) Pass(ctx context.Context, notices []Notice) error {
 // Tune writes the settings that differ, and reads them back.
 func (c Clients) Tune(ctx context.Context, tuning Tuning) ([]Outcome, error) {
 	return tuneCall.Do(ctx, c.Pool, tuning.Mount.Path, tuning)
+}
+
+// Unwritten returns how many bytes the superblock holds that its servers have not confirmed, those on their way too.
+// It needs only m.Instance, and asks no server. If the instance has gone, the error is [os.ErrNotExist].
+func (c Clients) Unwritten(ctx context.Context, m Mount) (uint64, error) {
+	return unwrittenCall.Do(ctx, c.Pool, m.Instance.name(), m)
+}
+
+// Flush has the kernel write those bytes, and waits for the servers. With a path it keeps the mount busy meanwhile.
+func (c Clients) Flush(ctx context.Context, m Mount) error {
+	_, err := flushCall.Do(ctx, c.Pool, m.Instance.name(), m)
+	return err
 }
 
 // ScanTasks finds the threads that sleep inside Lustre now.

@@ -14,7 +14,7 @@ func (t tree) read(m Mount, detailed bool) (Client, error) {
 	var client Client
 	targets := t.targets(m.Instance)
 	if len(targets) == 0 {
-		return client, fmt.Errorf("%s-%s: %w", m.Instance.FSName, m.Instance.ID, os.ErrNotExist)
+		return client, fmt.Errorf("%s: %w", m.Instance.name(), os.ErrNotExist)
 	}
 	for _, target := range append(targets, Import{Target: "MGS", Kind: snapshot.MGS}) {
 		target, err := t.readImport(m, target)
@@ -36,7 +36,7 @@ func (t tree) read(m Mount, detailed bool) (Client, error) {
 		client.Imports = append(client.Imports, target)
 	}
 	if detailed {
-		if text, err := t.readFile("llite/" + m.Instance.FSName + "-" + m.Instance.ID + "/stats"); err == nil {
+		if text, err := t.readFile("llite/" + m.Instance.name() + "/stats"); err == nil {
 			client.IO = parseStats(text)
 		}
 	}

@@ -57,6 +57,7 @@ func tuneFile(file string, setting Setting, checkOnly bool, outcome *Outcome) {
 	case verifiable && before == want, !verifiable && (setting.Applied || checkOnly):
 		return
 	case checkOnly:
+		outcome.Found = cmp.Or(outcome.Found, before)
 		fail(snapshot.TunableDiffers, "it is "+before)
 		return
 	}

@@ -15,6 +15,8 @@ type Instance struct {
 	ID string `json:"id"`
 }
 
+func (i Instance) name() string { return i.FSName + "-" + i.ID }
+
 // Mount identifies a mount to the calls of this package.
 type Mount struct {
 	Instance Instance
@@ -102,6 +104,8 @@ type Outcome struct {
 	// Changed says that a value was replaced, and Replaced what the first such was.
 	Changed  bool
 	Replaced string
+	// Found is set only by CheckOnly. It is the first value that differs, which a write would replace.
+	Found string `json:",omitempty"`
 }
 
 // Waiter is a thread that sleeps inside Lustre.

@@ -63,12 +63,12 @@ func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func(
 			Fix: "read the kernel's log; a module that hangs as it starts needs a reboot",
 		}
 	}
-	p.result.Loaded = append(p.result.Loaded, response.Loaded...)
 	if problem := p.driverSpoils(set, response.Skipped); problem != nil {
 		gone, _ := unloadCall.Do(ctx, p.Pool, "", response.Loaded) // What stays is seen, and keeps other builds out.
 		response.Problem, response.Loaded = problem, slices.DeleteFunc(response.Loaded, func(name string) bool { return slices.Contains(gone, name) })
 		p.observe()
 	}
+	p.result.Loaded = append(p.result.Loaded, response.Loaded...)
 	if len(response.Loaded) < len(files) {
 		p.forgetLoaded(slices.DeleteFunc(steps.Names(), func(name string) bool { return slices.Contains(response.Loaded, name) }))
 	}

@@ -52,7 +52,7 @@ const (
 // Result is the state of a layer and of the one below it.
 type Result struct {
 	snapshot.Modules
-	// Loaded are the modules that this call loaded.
+	// Loaded are the modules that this call loaded, and did not remove again.
 	Loaded []string
 	// MissingDrivers do not spoil the verdict. Its impairments say why they are missing.
 	MissingDrivers []string

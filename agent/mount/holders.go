@@ -17,6 +17,7 @@ var holdersCall = isolate.Register("holders", findHolders)
 
 // Holders names who uses the Lustre mount at path: processes with a file or their directory in it,
 // and whoever has a bind of it, on the host or in a container. It sends nothing to a server.
+// A long list is cut short, but each pod that has a holder stays in it, and so does the host.
 func (m Mounts) Holders(ctx context.Context, path string) ([]snapshot.Task, error) {
 	return holdersCall.Do(ctx, m.Pool, path, path)
 }
@@ -45,7 +46,20 @@ func findHolders(path string) ([]snapshot.Task, error) {
 			holders = append(holders, process.Task())
 		}
 	}
-	return holders[:min(len(holders), maxHolders)], nil
+	return capHolders(holders), nil
+}
+
+// capHolders keeps the first maxHolders, and then one task for each further pod. The host counts as a pod with no UID.
+func capHolders(holders []snapshot.Task) []snapshot.Task {
+	var kept []snapshot.Task
+	named := map[string]bool{}
+	for _, holder := range holders {
+		if len(kept) < maxHolders || !named[holder.PodUID] {
+			kept = append(kept, holder)
+			named[holder.PodUID] = true
+		}
+	}
+	return kept
 }
 
 // namespaceUse is what a mount namespace other than the host's has of a mount.

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/internal/kmsg"
 )
 
@@ -28,6 +29,9 @@ type Request struct {
 	Path   string
 	Flags  uintptr
 	Data   []string
+	// From, if set, is the path of a mount of Source. Path then gets a bind of that mount, with its superblock,
+	// its flags and its peer group, and no server is asked. Flags and Data are not used.
+	From string
 }
 
 type unmountRequest struct {
@@ -52,6 +56,9 @@ func (m Mounts) Mount(ctx context.Context, request Request) (kernelLog []string,
 	return mountCall.Do(ctx, m.Pool, request.Path, request)
 }
 
+// IsMounting reports whether a mount at path is among the stuck calls, and so may yet succeed.
+func IsMounting(stuck []snapshot.StuckChild, path string) bool { return mountCall.IsAmong(stuck, path) }
+
 // Unmount removes the Lustre mount at path. If there is none it returns nil, and while it is in use, EBUSY.
 //
 // Force cuts the mount's connections first: every pod's view of it fails from then on, and unwritten data is lost.
@@ -66,11 +73,6 @@ func (m Mounts) Unmount(ctx context.Context, path string, force bool) error {
 }
 
 func mountLustre(request Request) ([]string, error) {
-	// device= comes last, because 2.15 takes all that follows it as the source.
-	data := strings.Join(append(request.Data, "device="+request.Source), ",")
-	if len(data) >= os.Getpagesize() {
-		return nil, fmt.Errorf("the source and the options take %d bytes, and the kernel takes %d", len(data), os.Getpagesize()-1)
-	}
 	table, err := childTable()
 	if err != nil {
 		return nil, err
@@ -82,12 +84,35 @@ func mountLustre(request Request) ([]string, error) {
 	if err := checkUnmoved(request.Path, table); err != nil {
 		return nil, err
 	}
+	if request.From != "" {
+		return nil, bindLustre(request, table)
+	}
+	// device= comes last, because 2.15 takes all that follows it as the source.
+	data := strings.Join(append(request.Data, "device="+request.Source), ",")
+	if len(data) >= os.Getpagesize() {
+		return nil, fmt.Errorf("the source and the options take %d bytes, and the kernel takes %d", len(data), os.Getpagesize()-1)
+	}
 	log := kmsg.Open()
 	defer log.Close()
 	if err := unix.Mount(request.Source, request.Path, "lustre", request.Flags, data); err != nil {
 		return aboutMounts(log.Lines()), err
 	}
 	return nil, nil
+}
+
+// bindLustre asks no server: a path that ends at a mount's root is not looked up in that mount.
+func bindLustre(request Request, table Table) error {
+	from, _ := table.At(request.From)
+	if !from.IsLustre() || from.Source != request.Source {
+		return fmt.Errorf("%s is not a Lustre mount of %s", request.From, request.Source)
+	}
+	if err := checkUnmoved(request.From, table); err != nil {
+		return err
+	}
+	if err := unix.Mount(request.From, request.Path, "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("bind %s on %s: %w", request.From, request.Path, err)
+	}
+	return nil
 }
 
 func aboutMounts(log []string) []string {

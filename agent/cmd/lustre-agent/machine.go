@@ -100,6 +100,7 @@ func (m *machine) openReal() error {
 	children := isolate.Options{MountNamespace: view.MountNamespace, Detach: view.Detach}
 	if !m.options.ObserveOnly {
 		children.LockDir = host.RunDir + "/" + state.CallsDir
+		children.LocalLockDir = filepath.Join(dirs.Run, state.CallsDir)
 	}
 	pool := isolate.NewPool(children)
 	m.root, m.pool, m.close = view.Root, pool, pool.Close
