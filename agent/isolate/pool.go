@@ -59,6 +59,9 @@ type activeCall struct {
 	stuck bool
 }
 
+// ErrNoChild means that a call had no child to run it, or lost it. That is this node's trouble, and says nothing of a server.
+var ErrNoChild = errors.New("no child process ran the call")
+
 var errClosed = errors.New("the agent is stopping")
 
 // NewPool returns a pool with no children yet.
@@ -101,7 +104,7 @@ func (p *Pool) do(ctx context.Context, m message) (reply, error) {
 	case ctx.Err() != nil:
 		return reply{}, fmt.Errorf("%s: %w", m.id(), ctx.Err())
 	}
-	return reply{}, fmt.Errorf("%s: the child ended without an answer: %w", m.id(), err)
+	return reply{}, fmt.Errorf("%s: %w: the child ended without an answer: %w", m.id(), ErrNoChild, err)
 }
 
 // awaitIdle gives a child that is at work as long to finish as it would take to start another. Most calls are far quicker.
@@ -147,7 +150,7 @@ func (p *Pool) begin(id string) (*child, error) {
 	if c == nil {
 		var err error
 		if c, err = startChild(p.options); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w: %w", ErrNoChild, err)
 		}
 	}
 	p.calls[id] = &activeCall{child: c, since: time.Now()}

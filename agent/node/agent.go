@@ -49,6 +49,10 @@ type Use struct {
 	ReadOnly   bool
 	Pod        string
 	PodUID     string
+	// Waiting means that the pod has no volume yet. It makes a mount wanted, but holds none.
+	Waiting bool
+	// Instance is the superblock that the volume came from, as the snapshot named it. It is empty if that is not known.
+	Instance string
 }
 
 // Agent takes a node to its configuration and keeps it there. Its methods are safe for concurrent use.

@@ -70,6 +70,7 @@ func runCrowd(t *testing.T, told plan.Crowd) map[string]peaks {
 		for i := range c {
 			dir := filepath.Join(first.dirs.Run, fmt.Sprint(i))
 			c[i] = &rig{t: first.t, sim: sim.InMemory(), stop: func() {}, dirs: state.Dirs{Lasting: dir, Run: dir}, log: slog.DiscardHandler}
+			c[i].name = fmt.Sprint("node-", i)
 			defer func() { c[i].stop() }()
 		}
 		boot := func(r *rig) {

@@ -1,11 +1,15 @@
 package node_test
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,6 +36,35 @@ type rig struct {
 	log   slog.Handler
 	// selinuxContext is a fact of the host for the agents that are started from now on.
 	selinuxContext string
+	// name is the node's. It seeds the agent's jitter.
+	name string
+
+	kubelet kubelet
+	trace   trace
+}
+
+// trace is what the agents of a rig have done. It is safe for concurrent use.
+type trace struct {
+	mu    sync.Mutex
+	steps []string
+}
+
+func (t *trace) add(step node.Step) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.steps = append(t.steps, strings.TrimSpace(step.Stage+" "+step.Action+" "+step.Error))
+}
+
+func (t *trace) all() []string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.steps)
+}
+
+func (t *trace) reset() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.steps = nil
 }
 
 func withRig(t *testing.T, test func(*rig)) {
@@ -44,6 +77,7 @@ func withRig(t *testing.T, test func(*rig)) {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{t: t, sim: sim.InMemory(), stop: func() {}, dirs: state.Dirs{Lasting: filepath.Join(dir, "state"), Run: filepath.Join(dir, "run")}}
+		r.sim.Latency = time.Millisecond
 		r.log = slog.NewTextHandler(t.Output(), nil)
 		defer func() { r.stop() }()
 		test(r)
@@ -54,7 +88,7 @@ func (r *rig) newAgent(observeOnly bool) *node.Agent {
 	host := r.sim.Host()
 	host.Facts.SELinuxContext = r.selinuxContext
 	return node.New(node.Options{
-		Name: "n", Host: host, Dirs: r.dirs, ObserveOnly: observeOnly, Log: slog.New(r.log),
+		Name: cmp.Or(r.name, "n"), Host: host, Dirs: r.dirs, ObserveOnly: observeOnly, Log: slog.New(r.log), OnStep: r.trace.add,
 	})
 }
 
@@ -62,6 +96,10 @@ func (r *rig) newAgent(observeOnly bool) *node.Agent {
 func (r *rig) start(observeOnly bool) {
 	r.stop()
 	agent := r.newAgent(observeOnly)
+	agent.SetUses(r.kubelet.uses())
+	if r.kubelet.runtime != nil {
+		agent.ServeVolumes(r.kubelet.runtime.ask)
+	}
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan error, 1)
 	go func() { done <- agent.Run(ctx) }()
@@ -71,6 +109,40 @@ func (r *rig) start(observeOnly bool) {
 			r.t.Errorf("the agent ended with %v", err)
 		}
 		r.stop = func() {}
+	}
+}
+
+// killAfter has the agent die some steps from now, with its records as they then are. It returns a function that
+// reports whether that has happened, and if so puts the records back: the dead agent's goroutines may have written more.
+func (r *rig) killAfter(steps int) (hasDied func() bool) {
+	var died atomic.Bool
+	files := map[string][]byte{}
+	paths := []string{r.dirs.Records()[0], r.dirs.Records()[1], filepath.Join(r.dirs.Run, "extras.json")}
+	r.sim.KillAfter(steps, func() {
+		for _, path := range paths {
+			files[path], _ = os.ReadFile(path)
+		}
+		died.Store(true)
+	})
+	return func() bool {
+		if !died.Load() {
+			return false
+		}
+		r.stop()
+		for path, content := range files {
+			_ = os.Remove(path)
+			if content != nil {
+				r.check(os.WriteFile(path, content, 0o600))
+			}
+		}
+		return true
+	}
+}
+
+func (r *rig) check(err error) {
+	r.t.Helper()
+	if err != nil {
+		r.t.Fatal(err)
 	}
 }
 

@@ -2,46 +2,43 @@ package sim
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-type clients struct{ *Node }
+type clients struct{ process }
 
-func (m *Mount) instance() lustre.Instance {
-	name, _, _ := strings.Cut(m.Imports[0].Target, "-MDT")
-	return lustre.Instance{FSName: name, ID: fmt.Sprintf("%016x", m.ID)}
-}
-
-// onMount reads or changes the mount that has an instance.
-func onMount[T any](c clients, handle lustre.Mount, use func(*State, *Mount) T) (T, error) {
-	return ask(c.Node, func(s *State) (value T, _ error) {
-		for _, m := range s.Mounts {
-			if m.instance() == handle.Instance {
-				return use(s, m), nil
+// onInstance returns a function that reads or changes each mount of an instance.
+func onInstance[T any](instance lustre.Instance, use func(*State, *Mount) T) func(*State) (T, error) {
+	return func(s *State) (value T, err error) {
+		err = os.ErrNotExist
+		for _, m := range s.allMounts() {
+			if m.instance() == instance {
+				value, err = use(s, m), nil
 			}
 		}
-		return value, os.ErrNotExist
-	})
+		return value, err
+	}
 }
 
-func (c clients) Instances(context.Context) ([]lustre.Instance, error) {
-	return ask(c.Node, func(s *State) (instances []lustre.Instance, _ error) {
-		for _, m := range s.Mounts {
-			instances = append(instances, m.instance())
+func (c clients) Instances(ctx context.Context) ([]lustre.Instance, error) {
+	return call(ctx, c.process, CallInstances, "", func(s *State) (instances []lustre.Instance, _ error) {
+		for _, m := range s.allMounts() {
+			if !slices.Contains(instances, m.instance()) {
+				instances = append(instances, m.instance())
+			}
 		}
 		return instances, nil
 	})
 }
 
-func (c clients) Identify(_ context.Context, handle lustre.Mount, _ []lustre.Instance) (lustre.Instance, error) {
-	return ask(c.Node, func(s *State) (lustre.Instance, error) {
+func (c clients) Identify(ctx context.Context, handle lustre.Mount, _ []lustre.Instance) (lustre.Instance, error) {
+	return call(ctx, c.process, CallIdentify, handle.Path, func(s *State) (lustre.Instance, error) {
 		if m := s.Mounts[handle.Path]; m != nil {
 			return m.instance(), nil
 		}
@@ -49,8 +46,8 @@ func (c clients) Identify(_ context.Context, handle lustre.Mount, _ []lustre.Ins
 	})
 }
 
-func (c clients) Read(_ context.Context, handle lustre.Mount, detailed bool) (lustre.Client, error) {
-	return onMount(c, handle, func(_ *State, m *Mount) (client lustre.Client) {
+func (c clients) Read(ctx context.Context, handle lustre.Mount, detailed bool) (lustre.Client, error) {
+	return call(ctx, c.process, CallRead, handle.Path, onInstance(handle.Instance, func(_ *State, m *Mount) (client lustre.Client) {
 		for _, imp := range m.Imports {
 			client.Imports = append(client.Imports, imp.Import)
 		}
@@ -58,20 +55,24 @@ func (c clients) Read(_ context.Context, handle lustre.Mount, detailed bool) (lu
 			client.ServerVersion, client.IO = Version, &snapshot.IO{Operations: map[string]uint64{}}
 		}
 		return client
-	})
+	}))
 }
 
 func (s *State) serves(imp Import) bool {
-	return imp.State == lustre.Full && s.reaches(imp.Server.Host)
+	return imp.State == lustre.Full && !imp.Deactivated && s.reaches(imp.Server.Host)
 }
 
 // request blocks until the metadata server answers.
-func (c clients) request(ctx context.Context, handle lustre.Mount) error {
-	if _, err := onMount(c, handle, func(s *State, _ *Mount) int { s.Probes++; return s.Probes }); err != nil {
+func (c clients) request(ctx context.Context, name string, handle lustre.Mount) error {
+	if err := c.travel(ctx, name+handle.Path+handle.Instance.ID); err != nil {
+		return err
+	}
+	if err := c.Change(func(s *State) { s.Probes++ }); err != nil {
 		return err
 	}
 	for {
-		if served, err := onMount(c, handle, func(s *State, m *Mount) bool { return s.serves(m.Imports[0]) }); served || err != nil {
+		served, err := ask(c.Node, onInstance(handle.Instance, func(s *State, m *Mount) bool { return s.serves(m.Imports[0]) }))
+		if served || err != nil {
 			return err
 		}
 		if err := sleep(ctx, pollPeriod); err != nil {
@@ -81,52 +82,73 @@ func (c clients) request(ctx context.Context, handle lustre.Mount) error {
 }
 
 func (c clients) Probe(ctx context.Context, _ string, handle lustre.Mount) error {
-	return c.request(ctx, handle)
+	return c.request(ctx, "probe", handle)
 }
 
 var halfFull = lustre.Space{Bytes: 1 << 40, AvailableBytes: 1 << 39, Inodes: 1 << 20, FreeInodes: 1 << 19}
 
 func (c clients) Space(ctx context.Context, handle lustre.Mount) (lustre.Space, error) {
-	return halfFull, c.request(ctx, handle)
+	return halfFull, c.request(ctx, "space", handle)
 }
 
-func (c clients) TargetSpace(_ context.Context, handle lustre.Mount, target lustre.Import) (lustre.Space, error) {
-	return onMount(c, handle, func(s *State, _ *Mount) lustre.Space {
+func (c clients) TargetSpace(ctx context.Context, handle lustre.Mount, target lustre.Import) (lustre.Space, error) {
+	return call(ctx, c.process, "target-space", handle.Path, onInstance(handle.Instance, func(s *State, _ *Mount) lustre.Space {
+		s.Probes++
 		space := halfFull
-		if s.Probes++; slices.Contains(s.FullTargets, target.Target) {
+		if slices.Contains(s.FullTargets, target.Target) {
 			space.AvailableBytes = 0
 		}
 		return space
-	})
+	}))
 }
 
-func (c clients) Reconnect(_ context.Context, handle lustre.Mount, targets []lustre.Import) error {
-	_, err := onMount(c, handle, func(s *State, m *Mount) bool {
+func (c clients) Reconnect(ctx context.Context, handle lustre.Mount, targets []lustre.Import) error {
+	_, err := call(ctx, c.process, "reconnect", handle.Path, onInstance(handle.Instance, func(s *State, m *Mount) bool {
 		for i, imp := range m.Imports {
-			if imp.State == lustre.Disconnected && s.reaches(imp.Server.Host) && slices.ContainsFunc(targets, func(t lustre.Import) bool { return t.Target == imp.Target }) {
+			asked := slices.ContainsFunc(targets, func(t lustre.Import) bool { return t.Target == imp.Target })
+			if asked && imp.State == lustre.Disconnected && s.reaches(imp.Server.Host) {
 				m.Imports[i].connect(time.Now())
 			}
 		}
 		return true
-	})
+	}))
 	return err
 }
 
 // Pass has nothing to do: a simulated target never restarts.
 func (clients) Pass(context.Context, []lustre.Notice) error { return nil }
 
-func (c clients) Tune(_ context.Context, tuning lustre.Tuning) ([]lustre.Outcome, error) {
+func (c clients) Tune(ctx context.Context, tuning lustre.Tuning) ([]lustre.Outcome, error) {
+	effect := onInstance(tuning.Mount.Instance, func(_ *State, m *Mount) []lustre.Outcome { return tune(m.Tunables, tuning) })
 	if tuning.Mount.Instance.ID == "" {
-		return ask(c.Node, func(s *State) ([]lustre.Outcome, error) { return tune(s.Tunables, tuning), nil })
+		effect = func(s *State) ([]lustre.Outcome, error) { return tune(s.Tunables, tuning), nil }
 	}
-	return onMount(c, tuning.Mount, func(_ *State, m *Mount) []lustre.Outcome { return tune(m.Tunables, tuning) })
+	return call(ctx, c.process, CallTune, tuning.Mount.Path, effect)
+}
+
+// Unwritten is what [lustre.Clients.Unwritten] does.
+func (c clients) Unwritten(ctx context.Context, handle lustre.Mount) (uint64, error) {
+	return call(ctx, c.process, "unwritten", handle.Path, onInstance(handle.Instance, func(s *State, m *Mount) uint64 {
+		return s.Unwritten[m.SuperblockID()].Bytes
+	}))
+}
+
+// Flush is what [lustre.Clients.Flush] does.
+func (c clients) Flush(ctx context.Context, handle lustre.Mount) error {
+	return c.await(ctx, func(s *State) bool {
+		left, _ := onInstance(handle.Instance, func(s *State, m *Mount) uint64 {
+			s.writeBack(m, 0, time.Now())
+			return s.Unwritten[m.SuperblockID()].Bytes
+		})(s)
+		return left == 0
+	})
 }
 
 // ScanTasks finds a mount's holder waiting while any of the mount's targets is out of reach.
-func (c clients) ScanTasks(context.Context) (lustre.Scan, error) {
-	return ask(c.Node, func(s *State) (scan lustre.Scan, _ error) {
-		for path, m := range s.Mounts {
-			if s.Holders[path] != "" && slices.ContainsFunc(m.Imports, func(imp Import) bool { return imp.Kind != snapshot.MGS && !s.serves(imp) }) {
+func (c clients) ScanTasks(ctx context.Context) (lustre.Scan, error) {
+	return call(ctx, c.process, "scan-tasks", "", func(s *State) (scan lustre.Scan, _ error) {
+		for _, path := range slices.Sorted(maps.Keys(s.Mounts)) {
+			if m := s.Mounts[path]; s.Holders[path] != "" && !s.servesAll(m) {
 				scan.Waiters = append(scan.Waiters, lustre.Waiter{Task: holder(s, path), Thread: 1000 + m.ID})
 			}
 		}

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,64 +8,90 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/mount"
 	"github.com/lustre-agent/lustre-agent/agent/mountopt"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-type mounts struct{ *Node }
+// mountTime is how long a mount takes while its servers answer.
+const mountTime = 50 * time.Millisecond
+
+type mounts struct{ process }
 
 func (m mounts) Table() (mount.Table, error) {
-	return ask(m.Node, func(s *State) (table mount.Table, _ error) {
-		for path, mounted := range s.Mounts {
-			table = append(table, mount.Entry{
-				ID: mounted.ID, Device: "0:99", Root: "/", Path: path, Type: "lustre", Source: mounted.Source,
-				Options: mounted.Options, ReadOnly: mounted.ReadOnly, Group: fmt.Sprint(mounted.ID),
-			})
+	return ask(m.Node, func(s *State) (mount.Table, error) {
+		if err := s.fail(CallTable); err != nil {
+			return nil, syscall.EMFILE
 		}
-		slices.SortFunc(table, func(a, b mount.Entry) int { return a.ID - b.ID })
+		table := s.table()
+		if s.SkipLine && len(table) > 0 {
+			s.SkipLine = false
+			return table[1:], nil
+		}
 		return table, nil
 	})
 }
 
-func (m mounts) Locate(_ context.Context, root string) (mount.Place, error) {
-	return ask(m.Node, func(s *State) (mount.Place, error) {
+func (s *State) table() (table mount.Table) {
+	for path, mounted := range s.Mounts {
+		table = append(table, mount.Entry{
+			ID: mounted.ID, Device: "0:99", Root: "/", Path: path, Type: "lustre", Source: mounted.Source,
+			Options: mounted.Options, ReadOnly: mounted.ReadOnly, Group: fmt.Sprint(mounted.SuperblockID()),
+		})
+	}
+	slices.SortFunc(table, func(a, b mount.Entry) int { return a.ID - b.ID })
+	for i, path := range s.Covered {
+		table = append(table, mount.Entry{ID: -1 - i, Root: "/", Path: path, Type: "tmpfs", Source: "tmpfs"})
+	}
+	return table
+}
+
+func (m mounts) Locate(ctx context.Context, root string) (mount.Place, error) {
+	return call(ctx, m.process, CallLocate, root, func(s *State) (mount.Place, error) {
 		place := mount.Place{Path: root}
 		for link, target := range s.Symlinks {
 			if mount.Within(root, link) {
 				place.Path = target + strings.TrimPrefix(root, link)
 			}
 		}
+		for path := range s.Mounts {
+			if path != place.Path && mount.Within(place.Path, path) {
+				return place, fmt.Errorf("%s lies inside the Lustre mount at %s", root, path)
+			}
+		}
 		immutable, exists := s.Directories[place.Path]
-		if place.Immutable = immutable && s.Mounts[place.Path] == nil; !exists {
+		place.Immutable = immutable && s.Mounts[place.Path] == nil
+		if !exists {
 			place.Missing = place.Path
 		}
 		return place, nil
 	})
 }
 
-// changeBare changes a directory unless a mount hides it.
-func (m mounts) changeBare(path string, change func(*State)) error {
-	return m.try(func(s *State) error {
-		if s.Mounts[path] != nil {
-			return syscall.EBUSY
+func (m mounts) Guard(ctx context.Context, path string) (bool, error) {
+	return call(ctx, m.process, CallGuard, path, func(s *State) (bool, error) {
+		switch {
+		case s.Mounts[path] != nil:
+			return false, syscall.EBUSY
+		case slices.Contains(s.Populated, path):
+			return false, fmt.Errorf("%s holds files that a mount would hide", path)
 		}
-		change(s)
-		return nil
+		s.Directories[path] = !s.NoImmutableFlag
+		return !s.NoImmutableFlag, nil
 	})
 }
 
-func (m mounts) Guard(_ context.Context, path string) (bool, error) {
-	return true, m.changeBare(path, func(s *State) { s.Directories[path] = true })
-}
-
-func (m mounts) Release(_ context.Context, found mount.Place) error {
-	return m.changeBare(found.Path, func(s *State) {
-		if s.Directories[found.Path] = found.Immutable; found.Missing != "" {
+func (m mounts) Release(ctx context.Context, found mount.Place) error {
+	return do(ctx, m.process, CallRelease, found.Path, func(s *State) error {
+		if s.Mounts[found.Path] != nil {
+			return syscall.EBUSY
+		}
+		s.Directories[found.Path] = found.Immutable
+		if found.Missing != "" {
 			delete(s.Directories, found.Path)
 		}
+		return nil
 	})
 }
 
@@ -75,80 +100,100 @@ func (m mounts) Mount(ctx context.Context, request mount.Request) ([]string, err
 	if err != nil {
 		return nil, syscall.EINVAL
 	}
-	mgs := source.Servers[0][0]
-	if err := cmp.Or(sleep(ctx, 50*time.Millisecond), m.await(ctx, func(s *State) bool { return s.reaches(mgs.Host) })); err != nil {
-		return nil, err
-	}
-	return ask(m.Node, func(s *State) ([]string, error) {
-		options, _ := mountopt.Parse(request.Data)
-		_, exists := s.Directories[request.Path]
-		switch {
-		case !slices.Contains(s.Modules, "lustre"):
-			return nil, syscall.ENODEV
-		case !exists:
-			return nil, syscall.ENOENT
-		case s.Mounts[request.Path] != nil:
-			return nil, syscall.EBUSY
-		case len(options.Unknown()) > 0:
-			return []string{"LustreError: Unknown option '" + options.Unknown()[0] + "', won't mount."}, syscall.EINVAL
-		case slices.Contains(s.Absent, source.FSName):
-			return []string{"LustreError: The configuration from log '" + source.FSName + "-client' failed"}, syscall.ENOENT
-		case slices.Contains(s.Absent, source.FSName+"/"+source.Subdirectory):
-			return []string{"LustreError: cannot mds_connect: rc = -2"}, syscall.ENOENT
+	if request.From == "" {
+		if err := m.awaitMGS(ctx, source.Servers[0][0]); err != nil {
+			return nil, err
 		}
-		s.Mount(request.Path, source, request.Flags&syscall.MS_RDONLY != 0, request.Data...)
+	}
+	return call(ctx, m.process, CallMount, request.Path, func(s *State) ([]string, error) { return s.mountAsAsked(request, source) })
+}
+
+func (m mounts) awaitMGS(ctx context.Context, mgs nid.NID) error {
+	if err := sleep(ctx, mountTime); err != nil {
+		return err
+	}
+	return m.await(ctx, func(s *State) bool { return s.reaches(mgs.Host) })
+}
+
+// mountAsAsked returns the kernel's log with its error.
+func (s *State) mountAsAsked(request mount.Request, source nid.Source) ([]string, error) {
+	options, _ := mountopt.Parse(request.Data)
+	_, exists := s.Directories[request.Path]
+	switch {
+	case !slices.Contains(s.Modules, "lustre"):
+		return nil, syscall.ENODEV
+	case !exists:
+		return nil, syscall.ENOENT
+	case s.Mounts[request.Path] != nil:
+		return nil, syscall.EBUSY
+	case request.From != "" && s.Mounts[request.From] == nil:
+		return nil, syscall.EINVAL
+	case request.From != "":
+		s.bindMount(s.Mounts[request.From], request.Path)
 		return nil, nil
+	case len(options.Unknown()) > 0:
+		return []string{"LustreError: Unknown option '" + options.Unknown()[0] + "', won't mount."}, syscall.EINVAL
+	case slices.Contains(s.Absent, source.FSName):
+		return []string{"LustreError: The configuration from log '" + source.FSName + "-client' failed"}, syscall.ENOENT
+	case slices.Contains(s.Absent, source.FSName+"/"+source.Subdirectory):
+		return []string{"LustreError: cannot mds_connect: rc = -2", "Lustre: Unmounted " + source.FSName + "-client"}, syscall.ENOENT
+	}
+	s.Mount(request.Path, source, request.Flags&syscall.MS_RDONLY != 0, request.Data...)
+	return nil, nil
+}
+
+// Unmount refuses only what the kernel refuses. Pods' binds and unwritten data are for the agent to look for.
+func (m mounts) Unmount(ctx context.Context, path string, force bool) error {
+	key := path
+	if force {
+		key += " by force"
+	}
+	superblock, err := call(ctx, m.process, CallUnmount, key, func(s *State) (int, error) {
+		mounted := s.Mounts[path]
+		switch {
+		case mounted == nil || slices.Contains(s.Covered, path):
+			return 0, nil
+		case force:
+			s.Abort(mounted.SuperblockID())
+		case s.Holders[path] != "" || s.HiddenHolders[path]:
+			return 0, syscall.EBUSY
+		}
+		s.writeBack(mounted, 0, time.Now())
+		s.Unmount(path)
+		return mounted.SuperblockID(), nil
 	})
+	if err != nil {
+		return err
+	}
+	// The name has gone, but the last mount of a superblock waits until its data is written.
+	written := func(s *State) bool {
+		isLast := slices.ContainsFunc(s.Detached, func(m *Mount) bool { return m.SuperblockID() == superblock })
+		return !isLast || s.Unwritten[superblock].Bytes == 0
+	}
+	if err := m.await(ctx, written); err != nil {
+		m.abandon(string(CallUnmount)+" "+key, written)
+		return err
+	}
+	return nil
 }
 
-// Mount puts a mount in the table, as the agent or an administrator would.
-func (s *State) Mount(path string, source nid.Source, readOnly bool, options ...string) {
-	s.LastID++
-	access := map[bool]string{false: "rw", true: "ro"}[readOnly]
-	mounted := &Mount{ID: s.LastID, Source: source.String(), Options: append([]string{access}, options...), ReadOnly: readOnly, Tunables: map[string]string{}}
-	add := func(kind snapshot.TargetKind, index int, server nid.NID) {
-		imp := lustre.Import{Target: fmt.Sprintf("%s-%s%04x", source.FSName, kind, index), Kind: kind, Index: uint32(index), Server: server, State: lustre.Full}
-		if kind == snapshot.MGS {
-			imp.Target = "MGS"
-		}
-		if !s.reaches(server.Host) {
-			imp.State = lustre.Disconnected
-		}
-		mounted.Imports = append(mounted.Imports, Import{Import: imp})
-	}
-	mgs := source.Servers[0][0]
-	add(snapshot.MDT, 0, mgs)
-	for index := range cmp.Or(s.OSTs, 2) {
-		server := mgs
-		if index == 1 {
-			server.Host = cmp.Or(s.OSS, mgs.Host)
-		}
-		add(snapshot.OST, index, server)
-	}
-	add(snapshot.MGS, 0, mgs)
-	if _, exists := s.Directories[path]; !exists {
-		s.Directories[path] = false
-	}
-	s.Mounts[path] = mounted
-}
-
-func (m mounts) Unmount(_ context.Context, path string, force bool) error {
-	return m.try(func(s *State) error {
-		if s.Holders[path] != "" && !force {
-			return syscall.EBUSY
-		}
-		delete(s.Mounts, path)
-		delete(s.Holders, path)
-		return nil
-	})
-}
-
-func (m mounts) Holders(_ context.Context, path string) ([]snapshot.Task, error) {
-	return ask(m.Node, func(s *State) ([]snapshot.Task, error) {
-		if s.Holders[path] == "" || s.Mounts[path] == nil {
+// Holders cannot tell a container's mount of this superblock from one of another with the same source, as on a real node.
+func (m mounts) Holders(ctx context.Context, path string) ([]snapshot.Task, error) {
+	return call(ctx, m.process, CallHolders, path, func(s *State) (holders []snapshot.Task, _ error) {
+		mounted := s.Mounts[path]
+		if mounted == nil {
 			return nil, nil
 		}
-		return []snapshot.Task{holder(s, path)}, nil
+		if s.Holders[path] != "" {
+			holders = append(holders, holder(s, path))
+		}
+		for _, bind := range s.Binds {
+			looksAlike := func(other *Mount) bool { return other.Source == mounted.Source && other.ReadOnly == mounted.ReadOnly }
+			if slices.ContainsFunc(s.mountsOf(bind.Superblock), looksAlike) {
+				holders = append(holders, snapshot.Task{PID: 2000 + bind.Superblock, Command: "container", PodUID: bind.PodUID})
+			}
+		}
+		return holders, nil
 	})
 }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -14,15 +15,18 @@ import (
 )
 
 // network has one link, eth0, with a route to everywhere.
-type network struct{ *Node }
+type network struct{ process }
 
 const linkName = "eth0"
 
-func (n network) Observe(_ context.Context, destinations []netip.Addr) (lnet.State, error) {
-	return ask(n.Node, func(s *State) (lnet.State, error) {
+func (n network) Observe(ctx context.Context, destinations []netip.Addr) (lnet.State, error) {
+	return call(ctx, n.process, CallObserve, "", func(s *State) (lnet.State, error) {
 		state := lnet.State{
 			Started: s.Started, Interfaces: slices.Clone(s.Interfaces), Routes: slices.Clone(s.Routes), Egress: map[netip.Addr]string{},
 			Links: []lnet.Link{{Name: linkName, Index: 2, Up: !s.LinkDown, Addresses: []netip.Prefix{s.Address}}},
+		}
+		if s.PodLink.IsValid() {
+			state.Links = append(state.Links, lnet.Link{Name: "pod0", Index: 3, Up: true, Addresses: []netip.Prefix{s.PodLink}})
 		}
 		for _, destination := range destinations {
 			if !s.LinkDown {
@@ -34,8 +38,8 @@ func (n network) Observe(_ context.Context, destinations []netip.Addr) (lnet.Sta
 	})
 }
 
-func (n network) Start(context.Context, bool) error {
-	return n.try(func(s *State) error {
+func (n network) Start(ctx context.Context, _ bool) error {
+	return do(ctx, n.process, CallStart, "", func(s *State) error {
 		if !slices.Contains(s.Modules, "lnet") {
 			return syscall.ENOENT
 		}
@@ -44,38 +48,46 @@ func (n network) Start(context.Context, bool) error {
 	})
 }
 
-func (n network) Stop(context.Context) error {
-	return n.Change(func(s *State) { s.Started, s.Interfaces, s.Routes = false, nil, nil })
+func (n network) Stop(ctx context.Context) error {
+	return do(ctx, n.process, "stop", "", func(s *State) error {
+		s.Started, s.Interfaces, s.Routes = false, nil, nil
+		return nil
+	})
 }
 
-func (n network) AddInterface(_ context.Context, ni lnet.NewInterface) error {
-	return n.try(func(s *State) error {
+func (n network) AddInterface(ctx context.Context, ni lnet.NewInterface) error {
+	return do(ctx, n.process, CallAddInterface, "", func(s *State) error {
 		switch {
 		case !s.Started || ni.Net.Type != nid.TCP:
 			return syscall.EINVAL
 		case ni.Link != linkName || s.LinkDown || s.PortTaken && len(s.Interfaces) == 0:
 			return syscall.ENETDOWN
-		case !slices.ContainsFunc(s.Interfaces, func(i lnet.Interface) bool { return i.NID.Net == ni.Net }):
+		case !slices.ContainsFunc(s.Interfaces, func(i lnet.Interface) bool { return i.NID.Net == ni.Net && i.Link == ni.Link }):
 			s.Interfaces = append(s.Interfaces, lnet.Interface{NID: nid.NID{Host: s.Address.Addr().String(), Net: ni.Net}, Link: ni.Link, Up: true})
 		}
 		return nil
 	})
 }
 
-func (n network) DeleteInterface(_ context.Context, id nid.NID) error {
-	return n.Change(func(s *State) {
+func (n network) DeleteInterface(ctx context.Context, id nid.NID) error {
+	return do(ctx, n.process, CallDeleteInterface, "", func(s *State) error {
 		s.Interfaces = slices.DeleteFunc(s.Interfaces, func(i lnet.Interface) bool { return i.NID == id })
+		return nil
 	})
 }
 
-func (n network) AddRoute(_ context.Context, route lnet.Route) error {
+func (n network) AddRoute(ctx context.Context, route lnet.Route) error {
 	route.Up = true
-	return n.Change(func(s *State) { s.Routes = append(s.Routes, route) })
+	return do(ctx, n.process, "add-route", "", func(s *State) error {
+		s.Routes = append(s.Routes, route)
+		return nil
+	})
 }
 
-func (n network) DeleteRoute(_ context.Context, route lnet.Route) error {
-	return n.Change(func(s *State) {
+func (n network) DeleteRoute(ctx context.Context, route lnet.Route) error {
+	return do(ctx, n.process, "delete-route", "", func(s *State) error {
 		s.Routes = slices.DeleteFunc(s.Routes, func(r lnet.Route) bool { return r.Net == route.Net && r.Gateway == route.Gateway })
+		return nil
 	})
 }
 
@@ -84,8 +96,8 @@ func (network) LinkSettings(string) map[string]string    { return nil }
 func (network) AddSourceRoute(lnet.SourceRoute) error    { return syscall.EOPNOTSUPP }
 func (network) DeleteSourceRoute(lnet.SourceRoute) error { return syscall.EOPNOTSUPP }
 
-func (n network) Resolve(_ context.Context, _, name string) (netip.Addr, error) {
-	return ask(n.Node, func(s *State) (netip.Addr, error) {
+func (n network) Resolve(ctx context.Context, key, name string) (netip.Addr, error) {
+	return call(ctx, n.process, "resolve", key, func(s *State) (netip.Addr, error) {
 		if s.DNSDown {
 			return netip.Addr{}, fmt.Errorf("%s does not resolve: connection refused (the simulated resolver)", name)
 		}
@@ -94,13 +106,14 @@ func (n network) Resolve(_ context.Context, _, name string) (netip.Addr, error) 
 }
 
 func (n network) Ping(ctx context.Context, server nid.NID, timeout time.Duration) error {
-	outage, err := ask(n.Node, func(s *State) (Outage, error) {
-		if s.Probes++; s.reaches(server.Host) {
+	outage, err := call(ctx, n.process, CallPing, server.String(), func(s *State) (Outage, error) {
+		s.Probes++
+		if s.reaches(server.Host) && !slices.Contains(s.Absent, server.Net.String()) {
 			return "", nil
 		}
 		return s.Outages[server.Host], syscall.EIO
 	})
-	if err != nil && outage != Refuse {
+	if errors.Is(err, syscall.EIO) && outage != Refuse {
 		return cmp.Or(sleep(ctx, timeout), err)
 	}
 	return err

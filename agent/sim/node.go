@@ -15,7 +15,6 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/host"
 	"github.com/lustre-agent/lustre-agent/agent/node"
-	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
 // pollPeriod is how often a blocked call, or a watcher, looks at the world again.
@@ -23,19 +22,30 @@ const pollPeriod = 100 * time.Millisecond
 
 // Node is a simulated node. It is safe for concurrent use, also by several processes.
 type Node struct {
+	// Latency is the longest time that a call takes to reach the kernel. Set it before the first call.
+	Latency time.Duration
+
 	file  string
 	mu    sync.Mutex
 	state State
 	// changed is closed, and replaced, when the signs of a node in memory change.
 	changed chan struct{}
+	// calls are those of this process that have not ended.
+	calls map[string]*activeCall
+
+	kills       int
+	stepsToKill int
+	atKill      func()
 }
 
 // InMemory returns a node that lives as long as the value does.
-func InMemory() *Node { return &Node{changed: make(chan struct{})} }
+func InMemory() *Node {
+	return &Node{changed: make(chan struct{}), calls: map[string]*activeCall{}}
+}
 
 // Open returns the node that is kept in a directory, so that it outlives an agent as a kernel does.
 func Open(dir string) (*Node, error) {
-	n := &Node{file: filepath.Join(dir, "simulated-node.json")}
+	n := &Node{file: filepath.Join(dir, "simulated-node.json"), calls: map[string]*activeCall{}}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
@@ -56,8 +66,11 @@ func (n *Node) try(change func(*State) error) error {
 	apply := func() error {
 		n.state.fillDefaults()
 		n.state.advance(time.Now())
-		defer func() { n.state.advance(time.Now()) }()
-		return change(&n.state)
+		err := change(&n.state)
+		n.state.fillDefaults()
+		n.state.advance(time.Now())
+		n.finishAbandoned()
+		return err
 	}
 	if n.file == "" {
 		n.state.fillDefaults()
@@ -126,13 +139,27 @@ func sleep(ctx context.Context, d time.Duration) error {
 
 // Host returns the node as the agent sees it in the present boot.
 func (n *Node) Host() node.Host {
-	boot, _ := ask(n, func(s *State) (int, error) { return s.Boot, nil })
+	var boot int
+	var p process
+	_ = n.Change(func(s *State) { boot, p = s.Boot, process{Node: n, kills: n.kills} })
 	return node.Host{
-		Facts:     host.Facts{BootID: fmt.Sprintf("simulated-boot-%d", boot), Kernel: "6.1.0-simulated", CPUs: 8, MemoryBytes: 32 << 30},
-		Simulated: true, Modules: kernelModules{n}, Network: network{n}, Mounts: mounts{n}, Clients: clients{n},
-		BoundShutdown: func(context.Context, bool) error { return nil },
-		Watch:         n.watch, Stuck: func() []snapshot.StuckChild { return []snapshot.StuckChild{} },
+		Facts:         host.Facts{BootID: fmt.Sprintf("simulated-boot-%d", boot), Kernel: "6.1.0-simulated", CPUs: 8, MemoryBytes: 32 << 30},
+		Simulated:     true,
+		Modules:       kernelModules{p},
+		Network:       network{p},
+		Mounts:        mounts{p},
+		Clients:       clients{p},
+		BoundShutdown: p.setShutdownUnit,
+		Watch:         n.watch,
+		Stuck:         n.stuck,
 	}
+}
+
+func (p process) setShutdownUnit(ctx context.Context, on bool) error {
+	return do(ctx, p, CallShutdownUnit, "", func(s *State) error {
+		s.ShutdownUnit = on
+		return nil
+	})
 }
 
 // signs is what the kernel would tell of, if it changed.
@@ -142,7 +169,9 @@ type signs struct {
 	address        netip.Prefix
 }
 
-func (s *State) signs() signs { return signs{len(s.Mounts), s.LastID, s.LinkDown, s.Address} }
+func (s *State) signs() signs {
+	return signs{len(s.Mounts) + len(s.Covered), s.LastID, s.LinkDown, s.Address}
+}
 
 // watch tells of a change a moment late, as a busy kernel may. Only a node that other processes can change is polled.
 func (n *Node) watch(ctx context.Context, w host.Watcher) error {

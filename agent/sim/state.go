@@ -1,7 +1,9 @@
 // Package sim is a simulated node: a kernel, a network and Lustre servers in one small record.
 //
 // It stands behind the same interfaces as the real node and keeps the times measured on real Lustre where they matter:
-// imports stay FULL long into an outage, lookups hang, and a long outage ends in an eviction. It touches nothing but its own file.
+// imports stay FULL long into an outage, lookups hang, and a long outage ends in an eviction. It can be as hostile as a kernel:
+// calls fail or stick, some holders are hidden, mount IDs are reused, and an agent dies between any two steps.
+// It touches nothing but its own file.
 package sim
 
 import (
@@ -10,6 +12,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/lnet"
 	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
 // Version is the simulated client's.
@@ -25,13 +28,15 @@ type State struct {
 	OSS string
 	// OSTs is how many each file system has; two if zero.
 	OSTs int
-	// Absent lists what the servers do not have, as "fsname" or "fsname/subdirectory".
+	// Absent lists what the servers do not have, as "fsname", "fsname/subdirectory" or a network such as "tcp1".
 	Absent  []string
 	DNSDown bool
 	// Hosts maps names to addresses. Any other name is 192.0.2.1.
 	Hosts map[string]string
 	// Address is eth0's, with its prefix length.
-	Address   netip.Prefix
+	Address netip.Prefix
+	// PodLink, if valid, is the address of a second link, pod0, which leads to no server.
+	PodLink   netip.Prefix `json:",omitzero"`
 	LinkDown  bool
 	PortTaken bool
 	NoModules bool
@@ -40,16 +45,45 @@ type State struct {
 	Symlinks map[string]string
 	// FullTargets lists targets that are out of space, such as testfs-OST0001.
 	FullTargets []string
+	// HiddenHolders marks the mounts with a user that only the kernel sees, such as a loop device.
+	HiddenHolders map[string]bool
+	// Binds are the pods' volumes.
+	Binds []Bind
+	// Unwritten is keyed by a superblock's number.
+	Unwritten map[int]Unwritten
+	// Covered lists the paths on which something else has been mounted.
+	Covered []string
+	// Populated lists the bare directories that hold files.
+	Populated []string
+	// NoImmutableFlag means that the root file system cannot make a directory immutable.
+	NoImmutableFlag bool
+	// Unsigned names a module that the kernel refuses.
+	Unsigned string
+	// InstalledVersion is that of the modules on the disk, if it is not [Version].
+	InstalledVersion string
+	NextKernels      []snapshot.NextKernel
+	Faults           map[Call]Fault
+	// SkipLine makes the next read of the mount table miss a line, as one can while the table changes.
+	SkipLine bool
+	// ReuseIDs gives each new mount the lowest ID that is free, as Linux does.
+	ReuseIDs bool
 
 	// The kernel and the disk.
 
-	Boot       int
-	Modules    []string
-	Started    bool
-	Interfaces []lnet.Interface
-	Routes     []lnet.Route
+	Boot    int
+	Modules []string
+	// LoadedVersion and LNetParameters are as they were when lnet was loaded.
+	LoadedVersion  string
+	LNetParameters map[string]string
+	ShutdownUnit   bool
+	Started        bool
+	Interfaces     []lnet.Interface
+	Routes         []lnet.Route
 	// Mounts is keyed by path.
 	Mounts map[string]*Mount
+	// Detached are the superblocks that have outlived their last mount on the host.
+	Detached []*Mount
+	// LastID counts the mounts that were made.
 	LastID int
 	// Directories holds those that were made, and whether each is immutable.
 	Directories map[string]bool
@@ -69,12 +103,14 @@ const (
 
 // Mount is a simulated Lustre mount.
 type Mount struct {
-	ID       int
-	Source   string
-	Options  []string
-	ReadOnly bool
-	Imports  []Import
-	Tunables map[string]string
+	ID int
+	// Superblock is 0 if it is the same as ID.
+	Superblock int `json:",omitempty"`
+	Source     string
+	Options    []string
+	ReadOnly   bool
+	Imports    []Import
+	Tunables   map[string]string
 }
 
 // Import is a connection to one target.
@@ -88,7 +124,11 @@ type Import struct {
 func (s *State) Reboot() {
 	s.Boot++
 	s.Modules, s.Started, s.Interfaces, s.Routes = nil, false, nil, nil
+	s.Detached, s.Binds, s.Covered = nil, nil, nil
+	s.ShutdownUnit = false
 	clear(s.Mounts)
+	clear(s.HiddenHolders)
+	clear(s.Unwritten)
 	clear(s.Holders)
 	clear(s.Tunables)
 }
@@ -100,15 +140,18 @@ func (s *State) fillDefaults() {
 	ensure(&s.Outages)
 	ensure(&s.Hosts)
 	ensure(&s.Holders)
+	ensure(&s.HiddenHolders)
+	ensure(&s.Unwritten)
+	ensure(&s.Faults)
 	ensure(&s.Symlinks)
 	ensure(&s.Mounts)
 	ensure(&s.Directories)
 	ensure(&s.Tunables)
 }
 
-func ensure[V any](m *map[string]V) {
+func ensure[K comparable, V any](m *map[K]V) {
 	if *m == nil {
-		*m = map[string]V{}
+		*m = map[K]V{}
 	}
 }
 
@@ -132,27 +175,37 @@ const (
 	reconnectAfter = 20 * time.Second
 )
 
-// advance moves each import on to now.
+// advance moves each superblock on to now.
 func (s *State) advance(now time.Time) {
 	for _, m := range s.Mounts {
-		for i := range m.Imports {
-			switch imp := &m.Imports[i]; {
-			case !s.reaches(imp.Server.Host):
-				if imp.BackAt = (time.Time{}); imp.CutAt.IsZero() {
-					imp.CutAt = now
-				}
-				if now.Sub(imp.CutAt) >= noticeAfter {
-					imp.State = lustre.Disconnected
-				}
-			case imp.State == lustre.Full:
-				imp.CutAt = time.Time{}
-			case imp.BackAt.IsZero():
-				imp.BackAt = now
-			case now.Sub(imp.BackAt) >= reconnectAfter:
-				imp.connect(now)
+		s.advanceMount(m, writeBackAfter, now)
+	}
+	for _, m := range s.Detached {
+		s.advanceMount(m, 0, now)
+	}
+	s.dropUnusedSuperblocks()
+}
+
+func (s *State) advanceMount(m *Mount, writeBackAge time.Duration, now time.Time) {
+	for i := range m.Imports {
+		switch imp := &m.Imports[i]; {
+		case !s.reaches(imp.Server.Host):
+			imp.BackAt = time.Time{}
+			if imp.CutAt.IsZero() {
+				imp.CutAt = now
 			}
+			if now.Sub(imp.CutAt) >= noticeAfter {
+				imp.State = lustre.Disconnected
+			}
+		case imp.State == lustre.Full:
+			imp.CutAt = time.Time{}
+		case imp.BackAt.IsZero():
+			imp.BackAt = now
+		case now.Sub(imp.BackAt) >= reconnectAfter:
+			imp.connect(now)
 		}
 	}
+	s.writeBack(m, writeBackAge, now)
 }
 
 func (imp *Import) connect(now time.Time) {

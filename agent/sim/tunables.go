@@ -55,7 +55,7 @@ func tune(values map[string]string, tuning lustre.Tuning) (outcomes []lustre.Out
 			outcome.State, outcome.Message = snapshot.TunableUnknown, "the simulated client has no such tunable, though a real one may"
 		case value == setting.Value:
 		case tuning.CheckOnly:
-			outcome.State, outcome.Message = snapshot.TunableDiffers, "it is "+value
+			outcome.State, outcome.Message, outcome.Found = snapshot.TunableDiffers, "it is "+value, value
 		default:
 			values[setting.Name], outcome.Changed, outcome.Replaced = setting.Value, true, value
 		}
