@@ -1,6 +1,7 @@
 package csi
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,9 +53,11 @@ func isBarred(namespace string, resource *v1.LustreFileSystem) bool {
 
 // source is the host mount to bind from, or why there is none.
 type source struct {
-	fs      *snapshot.FileSystem
-	path    string
-	refusal error
+	fs   *snapshot.FileSystem
+	path string
+	// instance names the superblock at path.
+	instance string
+	refusal  error
 	// coming means that the mount is being made, so a short wait may do.
 	coming bool
 }
@@ -70,12 +73,14 @@ func chooseSource(node *snapshot.Node, name string, readOnly bool) source {
 	switch {
 	case !fs.Ready || !fs.Mounted:
 		return refuse(!node.Settled || fs.Reason == snapshot.Idle || fs.Reason == snapshot.Mounting, describe(fs))
+	case fs.Unmounting:
+		return refuse(true, fmt.Sprintf("file system %s is being unmounted on this node, so that its modules or LNet can be replaced", name))
 	case !readOnly || slices.Contains(fs.Options, "ro"):
-		return source{fs: fs, path: fs.Path}
+		return source{fs: fs, path: cmp.Or(fs.VolumePath, fs.Path), instance: fs.Instance}
 	case fs.ReadOnlyPath == "":
 		return refuse(true, fmt.Sprintf("file system %s has no read-only mount on this node yet; if this lasts, see `lustre-agent status` there", name))
 	}
-	return source{fs: fs, path: fs.ReadOnlyPath}
+	return source{fs: fs, path: fs.ReadOnlyPath, instance: fs.ReadOnlyInstance}
 }
 
 func describe(fs *snapshot.FileSystem) string {

@@ -34,9 +34,11 @@ type entry struct {
 	ReadOnly bool   `json:"readOnly"`
 	Pod      string `json:"pod"`
 	PodUID   string `json:"podUid"`
+	// Instance is the superblock that the bind came from. Two mounts of one file system look alike in the kernel's tables.
+	Instance string `json:"instance,omitempty"`
 
 	bound bool
-	// expires is zero unless this is a pod that waits.
+	// expires is zero unless this is a pod that waits, which holds no mount.
 	expires time.Time
 }
 
@@ -183,7 +185,14 @@ func (l *ledger) report() {
 	entries := slices.SortedFunc(maps.Values(l.entries), func(a, b *entry) int { return cmp.Compare(a.Target, b.Target) })
 	uses := make([]node.Use, len(entries))
 	for i, e := range entries {
-		uses[i] = node.Use{FileSystem: e.FileSystem, ReadOnly: e.ReadOnly, Pod: e.Pod, PodUID: e.PodUID}
+		uses[i] = node.Use{
+			FileSystem: e.FileSystem,
+			ReadOnly:   e.ReadOnly,
+			Pod:        e.Pod,
+			PodUID:     e.PodUID,
+			Waiting:    !e.expires.IsZero(),
+			Instance:   e.Instance,
+		}
 	}
 	if l.reported == nil || !slices.Equal(uses, l.reported) {
 		l.reported = uses

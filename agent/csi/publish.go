@@ -59,25 +59,27 @@ func (p *Plugin) publish(ctx context.Context, want publication) error {
 		return err
 	}
 	use := entry{Target: want.target, VolumeID: want.volumeID, FileSystem: want.FileSystem, ReadOnly: want.ReadOnly, Pod: want.pod, PodUID: want.podUID}
-	fs, from, err := p.awaitMount(ctx, use)
+	from, err := p.holdMount(ctx, use)
 	if err != nil {
 		return err
 	}
-	if err := checkOptions(want.options, fs); err != nil {
+	if err := checkOptions(want.options, from.fs); err != nil {
 		p.ledger.forget(want.target)
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
 	_, err = bind.Make.Do(ctx, p.options.Pool, want.target, bind.Request{
-		From: from, Subdirectory: want.Subdirectory, Target: want.target,
-		ReadOnly: want.readOnlyBind, ReadOnlySource: want.ReadOnly, LabelsAreSafe: p.labelsAreSafe(ctx, fs),
+		From: p.mountOf(from), Subdirectory: want.Subdirectory, Target: want.target,
+		ReadOnly: want.readOnlyBind, ReadOnlySource: want.ReadOnly, LabelsAreSafe: p.labelsAreSafe(ctx, from.fs),
 	})
 	if err != nil {
+		p.markWaiting(use)
 		// Unavailable tells the kubelet that the bind may exist after all, so it will unpublish.
 		return status.Errorf(codes.Unavailable, "file system %s: %s", want.FileSystem, explainBind(err))
 	}
 	use.bound = true
+	use.Instance = from.instance
 	p.ledger.put(use)
 	p.options.Log.Info("volume published", "volume", want.volumeID, "pod", want.pod)
 	return nil
@@ -113,32 +115,59 @@ func (p *Plugin) isPublished(ctx context.Context, want publication) (bool, error
 	return true, nil
 }
 
-// awaitMount records the use, which is what has the node make a mount on demand, and waits a little for that.
-func (p *Plugin) awaitMount(ctx context.Context, use entry) (*snapshot.FileSystem, beneath.Mount, error) {
-	if resource, _ := p.options.Resource(use.FileSystem); resource.Spec.Maintenance {
-		// A waiting pod must not keep the mount that maintenance is waiting to take away.
-		p.ledger.forget(use.Target)
-		return nil, beneath.Mount{}, status.Errorf(codes.Unavailable,
-			"file system %s takes no new pods: %s: spec.maintenance is true", use.FileSystem, snapshot.Maintenance)
-	}
+// markWaiting records a use that makes the node want a mount, as one on demand, but that holds none.
+func (p *Plugin) markWaiting(use entry) {
 	use.expires = time.Now().Add(patience)
 	p.ledger.put(use)
+}
+
+// holdMount waits a little for a mount that new volumes may come from, and records the use as its holder.
+func (p *Plugin) holdMount(ctx context.Context, use entry) (source, error) {
+	if resource, _ := p.options.Resource(use.FileSystem); resource.Spec.Maintenance {
+		p.ledger.forget(use.Target)
+		return source{}, status.Errorf(codes.Unavailable,
+			"file system %s takes no new pods: %s: spec.maintenance is true", use.FileSystem, snapshot.Maintenance)
+	}
 	ctx, cancel := context.WithTimeout(ctx, mountWait)
 	defer cancel()
-	for {
-		source := chooseSource(p.options.Snapshot(), use.FileSystem, use.ReadOnly)
-		if source.refusal == nil {
-			return source.fs, beneath.Mount{Path: source.path, Type: p.options.MountType}, nil
+	for waiting := false; ; waiting = true {
+		from, held := p.tryToHold(use)
+		if held {
+			return from, nil
 		}
-		if !source.coming {
-			return nil, beneath.Mount{}, source.refusal
+		if !waiting || from.path != "" {
+			p.markWaiting(use)
+		}
+		if !from.coming {
+			return source{}, from.refusal
 		}
 		select {
 		case <-ctx.Done():
-			return nil, beneath.Mount{}, source.refusal
+			return source{}, from.refusal
 		case <-time.After(mountPoll):
 		}
 	}
+}
+
+// tryToHold looks at the snapshot again after it has recorded the use. The node stops offering a mount before it looks
+// for that mount's users, so a use of one that is still on offer is in time to keep it.
+func (p *Plugin) tryToHold(use entry) (from source, held bool) {
+	from = chooseSource(p.options.Snapshot(), use.FileSystem, use.ReadOnly)
+	if from.refusal != nil {
+		return from, false
+	}
+	use.Instance = from.instance
+	p.ledger.put(use)
+	if again := chooseSource(p.options.Snapshot(), use.FileSystem, use.ReadOnly); again.path != from.path || again.instance != from.instance {
+		from.refusal = status.Errorf(codes.Unavailable, "the mount of file system %s is being replaced", use.FileSystem)
+		from.coming = true
+		return from, false
+	}
+	return from, true
+}
+
+func (p *Plugin) mountOf(from source) beneath.Mount {
+	return beneath.Mount{Path: from.path, Type: p.options.MountType}
 }
 
 // Borrow keeps a file system mounted for work of the agent's own, until release is called.
@@ -148,12 +177,12 @@ func (p *Plugin) Borrow(ctx context.Context, fileSystem, holder string) (mount b
 		return mount, nil, errors.New(status.Convert(errNotServed(fileSystem)).Message())
 	}
 	use := entry{Target: holder, FileSystem: fileSystem, Pod: holder}
-	if _, mount, err = p.awaitMount(ctx, use); err != nil {
+	from, err := p.holdMount(ctx, use)
+	if err != nil {
 		// The use stays until it expires, so that a slow mount is there for the next attempt.
 		return mount, nil, errors.New(status.Convert(err).Message())
 	}
-	p.ledger.put(use)
-	return mount, func() { p.ledger.forget(holder) }, nil
+	return p.mountOf(from), func() { p.ledger.forget(holder) }, nil
 }
 
 func (s nodeService) NodeUnpublishVolume(ctx context.Context, request *spec.NodeUnpublishVolumeRequest) (*spec.NodeUnpublishVolumeResponse, error) {

@@ -21,6 +21,8 @@ const (
 
 // Mount is the evidence on one mounted file system.
 type Mount struct {
+	// Name is the resource's, for the advice. It is empty for someone else's mount.
+	Name string
 	Path    string
 	Imports []lustre.Import
 	// Troubled says for how long each unhealthy import has been seen to be so.
@@ -77,7 +79,7 @@ func Judge(now time.Time, m Mount) Judgement {
 	case j.Cut:
 	case m.LookupFailures >= lookupFailureLimit:
 		j.Verdict = Fault(snapshot.Unresponsive, "the servers answer but the mount does not: "+m.LookupError,
-			"check the metadata server's load and this node's kernel log; if the mount stays dead, run lustre-agent unmount --force")
+			"check the metadata server's load and this node's kernel log; if the mount stays dead, "+m.forceAdvice())
 	case !m.WasReady && (len(mdts.connecting) > 0 || osts.unavailable()+len(osts.connecting) > tolerated):
 		j.Verdict = Fault(snapshot.Mounting, "connecting to the targets", "")
 	case !m.Proved || len(m.Imports) == 0:
@@ -124,10 +126,8 @@ func (m Mount) sort(now time.Time, imp lustre.Import, kind *targets) snapshot.Ta
 }
 
 func (m Mount) connectionFault(mdts, osts targets, tolerated int) (verdict snapshot.Verdict, cut bool) {
-	const (
-		checkTargets = "check that the targets are mounted on their servers and that this node can reach those"
-		reactivate   = "activate the targets again; after a forced unmount, run lustre-agent unmount --force to get a fresh mount"
-	)
+	const checkTargets = "check that the targets are mounted on their servers and that this node can reach those"
+	reactivate := "activate the targets again; for a fresh mount, " + m.forceAdvice()
 	recovering := append(slices.Clone(mdts.recovering), osts.recovering...)
 	switch {
 	case len(mdts.silentServers) > 0:
@@ -144,6 +144,13 @@ func (m Mount) connectionFault(mdts, osts targets, tolerated int) (verdict snaps
 		return Fault(snapshot.Recovering, "reconnecting to "+List(recovering), "wait; a server's recovery can take several minutes"), true
 	}
 	return snapshot.Verdict{}, false
+}
+
+func (m Mount) forceAdvice() string {
+	if m.Name == "" {
+		return "run umount -f " + m.Path
+	}
+	return "run lustre-agent unmount " + m.Name + " --force"
 }
 
 func isRootMDT(name string) bool { return name[len(name)-4:] == "0000" }

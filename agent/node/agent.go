@@ -1,8 +1,8 @@
-// Package node is the agent's loop: observe, plan, act, report.
+// Package node is the agent's loop. In each turn it takes in what has happened, lets the state machines decide,
+// hands their actions to the executor, and publishes a snapshot. docs/architecture.md has the whole picture.
 //
-// One goroutine owns all state and never waits on the kernel. Whatever may take time is a job: it runs beside the loop
-// on values that it was given, and hands back a function that the loop applies. Every event only wakes the loop,
-// which then looks at everything again.
+// One goroutine owns all state. The machines, under agent/internal, are pure. The executor runs beside the loop,
+// and shares only values with it: an action goes out, and a result comes back.
 package node
 
 import (
@@ -34,15 +34,6 @@ type Options struct {
 	OnStep func(Step)
 }
 
-// Step is one change to the node.
-type Step struct {
-	// Stage is modules, lnet, or a file system's name.
-	Stage   string  `json:"stage"`
-	Action  string  `json:"action"`
-	Seconds float64 `json:"seconds"`
-	Error   string  `json:"error,omitempty"`
-}
-
 // Use is a pod that has, or waits for, a volume of a file system.
 type Use struct {
 	FileSystem string
@@ -58,28 +49,15 @@ type Use struct {
 // Agent takes a node to its configuration and keeps it there. Its methods are safe for concurrent use.
 type Agent struct {
 	options Options
-	wake    chan struct{}
+	inbox   *inbox
 
 	published atomic.Pointer[publication]
-	stepped   atomic.Pointer[time.Time]
+	turned    atomic.Pointer[time.Time]
 
 	mu          sync.Mutex
-	news        news
 	subscribers []chan struct{}
 	// lock is held from WaitForLock until Run ends.
 	lock io.Closer
-}
-
-// news is what has happened since the loop last looked.
-type news struct {
-	config        *config.Set
-	uses          *[]Use
-	crowds        map[string]plan.Crowd
-	mounts, links bool
-	settings      map[string]string
-	results       []func()
-
-	runtimeRelabels func(context.Context) (bool, error)
 }
 
 type publication struct {
@@ -92,41 +70,28 @@ func New(options Options) *Agent {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
 	}
-	return &Agent{options: options, wake: make(chan struct{}, 1)}
-}
-
-func (a *Agent) tell(change func(*news)) {
-	a.mu.Lock()
-	change(&a.news)
-	a.mu.Unlock()
-	signal(a.wake)
-}
-
-func (a *Agent) takeNews() (n news) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	n, a.news = a.news, news{}
-	return n
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
+	return &Agent{options: options, inbox: newInbox()}
 }
 
 // SetConfig gives the agent the latest configuration.
-func (a *Agent) SetConfig(set config.Set) { a.tell(func(n *news) { n.config = &set }) }
+func (a *Agent) SetConfig(set config.Set) { a.inbox.put(func(m *mail) { m.config = &set }) }
 
 // SetUses gives the agent the full list of pods that use its file systems.
 func (a *Agent) SetUses(uses []Use) {
 	uses = slices.Clone(uses)
-	a.tell(func(n *news) { n.uses = &uses })
+	a.inbox.put(func(m *mail) { m.uses = &uses })
 }
 
 // SetCrowds tells the agent, by file system, how many nodes wait as it may. It keeps the map, which must not be nil.
-func (a *Agent) SetCrowds(crowds map[string]plan.Crowd) { a.tell(func(n *news) { n.crowds = crowds }) }
+func (a *Agent) SetCrowds(crowds map[string]plan.Crowd) {
+	a.inbox.put(func(m *mail) { m.crowds = crowds })
+}
+
+// ServeVolumes tells the agent that pods get binds of its mounts, and how to learn whether the container runtime
+// would relabel their files. From then on, a mount that would be relabelled is not ready.
+func (a *Agent) ServeVolumes(runtimeRelabels func(context.Context) (bool, error)) {
+	a.inbox.put(func(m *mail) { m.askRuntime = runtimeRelabels })
+}
 
 // Snapshot returns the node's state, or nil before the agent has looked.
 func (a *Agent) Snapshot() *snapshot.Node {
@@ -168,6 +133,6 @@ func (a *Agent) notify() {
 
 // Alive reports whether the loop turns. No fault of Lustre's stops it.
 func (a *Agent) Alive() bool {
-	last := a.stepped.Load()
+	last := a.turned.Load()
 	return last == nil || time.Since(*last) < 30*time.Second
 }

@@ -89,7 +89,7 @@ func (f *facts) addWorld(s *sim.State) {
 		f.add("directory %s", path)
 	}
 	for _, name := range s.Modules {
-		f.add("module %s", name)
+		f.add("loaded %s", name)
 	}
 	for _, ni := range s.Interfaces {
 		f.add("interface %s", ni.NID)

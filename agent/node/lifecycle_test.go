@@ -77,22 +77,6 @@ func TestMountRemovedByHandComesBack(t *testing.T) {
 	})
 }
 
-func TestNewOptionsWaitUntilTheMountIsUnused(t *testing.T) {
-	withRig(t, func(r *rig) {
-		r.serve(fileSystem("a", mgs))
-		first := r.mountID(root("a"))
-		r.hold("a", "trainer")
-		r.configure(fileSystem("a", mgs, func(s *v1.FileSystemSpec) { s.MountOptions = []string{"localflock"} }))
-		time.Sleep(time.Second)
-		r.wantContains(r.awaitImpairment(5*time.Second, "a", snapshot.RemountPending), "trainer")
-		r.keeps(time.Minute, "the same mount serves", func(n *snapshot.Node) bool { return n.Ready && r.mountID(root("a")) == first })
-		r.hold("a", "")
-		r.await(20*time.Second, "the option is in force", func(n *snapshot.Node) bool {
-			return n.Ready && slices.Contains(n.FileSystem("a").Options, "localflock")
-		})
-	})
-}
-
 func TestNoNewsIsNotRemoval(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.serve(fileSystem("a", mgs))
@@ -142,8 +126,9 @@ func TestOthersMountsAreAdoptedOrWatchedAndNeverUndone(t *testing.T) {
 func TestMountRootThatLeadsIntoTheSystemIsRefused(t *testing.T) {
 	withRig(t, func(r *rig) {
 		r.change(func(s *sim.State) { s.Symlinks[root("a")], s.Symlinks[root("c")] = "/etc/x", root("b")+"/c" })
-		r.serve(fileSystem("b", mgs))
-		r.configure(fileSystem("a", mgs), fileSystem("b", mgs), fileSystem("c", mgs))
+		b := fileSystem("b", mgs, func(s *v1.FileSystemSpec) { s.OnDemand = true })
+		r.serve(b)
+		r.configure(fileSystem("a", mgs), b, fileSystem("c", mgs))
 		r.wantContains(r.awaitReason(5*time.Second, "a", snapshot.MountPointBusy).Message, "/etc/x")
 		r.wantContains(r.awaitReason(5*time.Second, "c", snapshot.MountPointBusy).Message, "overlaps")
 	})

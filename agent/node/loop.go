@@ -2,245 +2,250 @@ package node
 
 import (
 	"context"
-	"fmt"
+	"hash/fnv"
 	"log/slog"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 
-	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
-	"github.com/lustre-agent/lustre-agent/agent/host"
-	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/internal/action"
+	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
+	"github.com/lustre-agent/lustre-agent/agent/internal/execute"
+	"github.com/lustre-agent/lustre-agent/agent/internal/ledger"
+	"github.com/lustre-agent/lustre-agent/agent/internal/monitor"
+	"github.com/lustre-agent/lustre-agent/agent/internal/stackfsm"
 	"github.com/lustre-agent/lustre-agent/agent/mount"
-	"github.com/lustre-agent/lustre-agent/agent/nid"
-	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
 const (
-	// longestSleep bounds the time between two turns of the loop.
+	// longestSleep bounds the time between two turns.
 	longestSleep = 5 * time.Second
-	// tablePeriod is a safety net: changes to the mount table come as events.
-	tablePeriod = time.Minute
-	// tableQuiet gathers those events, since each pod brings several and a busy node's table is long.
-	tableQuiet = 200 * time.Millisecond
-	// configPatience is how long after a boot the stored configuration waits for a newer one.
-	configPatience = 3 * time.Second
-	// maxServerSettings bounds what servers can make the agent remember.
-	maxServerSettings = 1024
+	// maxPasses is far more than the machines need to agree. If they ever do not, the loop pauses and does not spin.
+	maxPasses    = 32
+	unsettledFor = 250 * time.Millisecond
 )
 
 // loop is the agent's state. Only the goroutine in run touches it.
 type loop struct {
-	agent    *Agent
-	ctx      context.Context // the life of the loop and of all its jobs
-	host     Host
-	log      *slog.Logger
-	store    state.Store
-	readOnly bool
-	// once is set when the loop ends as soon as it has converged.
-	once        bool
-	tearingDown bool
+	env
+	agent *Agent
+	log   *slog.Logger
 
-	started, now, wakeAt time.Time
-	jobs                 sync.WaitGroup
-	// unfinished counts the jobs that convergence waits for.
-	unfinished int
+	fileSystems fileSystems
+	chores      chores
+	report      report
 
-	// accepted is nil until there is a configuration.
-	accepted *plan.Accepted
-	uses     []Use
-	crowds   map[string]plan.Crowd
-
-	table      mount.Table
-	tableErr   error
-	tableRead  time.Time
-	tableStale bool
-
-	stack    stack
-	network  network
-	drain    drain
-	mounts   map[string]*attachment
-	releases map[string]*job
-	servers  map[nid.NID]*server
-	prober   prober
-	tuning   tuning
-	runtime  containerRuntime
-	shutdown job
-	tasks    tasks
-	notices  notices
-	report   report
+	modulesCall, lnetCall slot
+	probeCalls            map[monitor.ProbeID]*slot
 }
 
-func newLoop(ctx context.Context, a *Agent) (*loop, error) {
-	o := a.options
-	l := &loop{
-		agent: a, ctx: ctx, host: o.Host, log: o.Log, readOnly: o.ObserveOnly, started: time.Now(),
-		store:  o.Dirs.Open(o.Host.Facts.BootID, o.ObserveOnly),
-		mounts: map[string]*attachment{}, releases: map[string]*job{}, servers: map[nid.NID]*server{},
+func newLoop(ctx context.Context, a *Agent, p purpose) *loop {
+	o, now := a.options, time.Now()
+	l := &loop{agent: a, log: o.Log, probeCalls: map[monitor.ProbeID]*slot{}}
+	l.Clock = decide.Clock{Now: now, Seed: seedOf(o.Name, o.Host.Facts.BootID), Once: p != keep}
+	l.purpose = p
+	l.readOnly = o.ObserveOnly
+	switch {
+	case p == rehearse:
+		l.host = execute.Rehearsal(o.Host)
+	case o.ObserveOnly:
+		l.host = execute.ObserveOnly(o.Host)
+	default:
+		l.host = o.Host
 	}
-	for _, id := range l.store.Boot.Get().LostServers {
-		l.server(id).Lost = true
+	l.ledger = ledger.Open(o.Dirs, o.Host.Facts.BootID, o.ObserveOnly)
+	l.config = configuration{ledger: l.ledger, facts: o.Host.Facts, log: o.Log, started: now}
+	l.monitor = monitor.New(now, l.ledger.Boot.Get().LostServers)
+	l.events.log = o.Log
+	l.guards.releases = map[string]*chore{}
+	l.calls = &calls{
+		ctx:      ctx,
+		executor: execute.Executor{Host: l.host, Ledger: l.ledger, Log: o.Log, OnStep: o.OnStep},
+		inbox:    a.inbox,
+		running:  map[uint64]*call{},
 	}
-	return l, l.host.Watch(ctx, host.Watcher{
-		Mounts: func() { a.tell(func(n *news) { n.mounts = true }) },
-		Links:  func() { a.tell(func(n *news) { n.links = true }) },
-		ServerSetting: func(name, value string) {
-			a.tell(func(n *news) {
-				if n.settings == nil {
-					n.settings = map[string]string{}
-				}
-				n.settings[name] = value
-			})
-		},
-	})
+	l.fileSystems.inherit(&l.env)
+	return l
+}
+
+func seedOf(name, bootID string) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(name + " " + bootID))
+	return hash.Sum64()
 }
 
 func (l *loop) run(done func() bool) error {
+	ctx := l.calls.ctx
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for {
-		l.turn()
+		incoming := l.agent.inbox.take()
+		// The results of calls that were ended with the agent say nothing about the node.
+		if err := ctx.Err(); err != nil && l.agent.Snapshot() != nil {
+			return err
+		}
+		l.turn(incoming)
 		if done() {
 			return nil
 		}
 		timer.Reset(time.Until(l.wakeAt))
 		select {
-		case <-l.ctx.Done():
-			return l.ctx.Err()
-		case <-l.agent.wake:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-l.agent.inbox.wake:
 		case <-timer.C:
 		}
 	}
 }
 
-func (l *loop) converge() error {
-	l.once = true
-	return l.run(func() bool { return l.unfinished == 0 && l.report.decided && l.wakeAt.After(l.now) })
-}
-
-func (l *loop) turn() {
+// turn publishes only once the machines agree, so that no snapshot shows a state between two of their steps.
+func (l *loop) turn(incoming mail) {
 	now := time.Now()
-	l.now, l.wakeAt = now, now.Add(longestSleep)
-	l.agent.stepped.Store(&now)
+	l.agent.turned.Store(&now)
+	l.Now = now
+	l.wakeAt = now.Add(longestSleep)
 
-	l.absorb(l.agent.takeNews())
-	l.readTable()
-	if l.accepted != nil {
-		l.matchMounts()
-		l.tendStack()
-		l.tendNetwork()
-		l.tendDrain()
-		l.judgeServers()
-		l.askRuntime()
-		for _, m := range l.sortedMounts() {
-			l.tendMount(m)
-		}
-		l.passNotices()
-		l.boundShutdown()
-		l.releaseGuards()
-		l.tendTuning(&l.tuning, nil)
-		l.probe()
-		l.scanTasks()
+	l.absorb(incoming)
+	if l.table.refresh(&l.env, l.fileSystems.records) {
+		l.fileSystems.observe(&l.env)
+	}
+	if l.config.accepted != nil && l.table.known {
+		l.decideUntilStable()
 	}
 	l.publish()
 }
 
-func (l *loop) absorb(n news) {
-	for _, apply := range n.results {
-		apply()
+func (l *loop) absorb(incoming mail) {
+	if incoming.uses != nil {
+		l.fileSystems.setUses(*incoming.uses)
+		l.report.podsChanged = true
 	}
-	if n.uses != nil {
-		l.uses, l.report.podsChanged = *n.uses, true
+	if incoming.crowds != nil {
+		l.crowds = incoming.crowds
 	}
-	if n.crowds != nil {
-		l.crowds = n.crowds
+	if incoming.askRuntime != nil {
+		l.runtime.ask = incoming.askRuntime
 	}
-	if n.runtimeRelabels != nil {
-		l.runtime.ask = n.runtimeRelabels
+	if incoming.mountsChanged {
+		l.table.changed = true
 	}
-	l.tableStale = l.tableStale || n.mounts
-	if n.links {
-		l.network.stale = true
+	if incoming.linksChanged {
+		l.stack.Invalidate()
 	}
-	if len(n.settings) > 0 {
-		l.keepServerSettings(n.settings)
+	for _, notice := range l.config.takeServerSettings(incoming.serverSettings) {
+		l.monitor.Notify(notice)
 	}
-	stored := l.store.Lasting.Get().Config
-	switch {
-	case l.ctx.Err() != nil:
-	case n.config != nil:
-		l.accept(plan.Accept(l.now, stored, *n.config), stored == nil && n.config.Incomplete)
-	case l.accepted != nil:
-	case stored != nil && (l.once || l.store.Restarted || l.due(l.started.Add(configPatience))):
-		l.accepted = &plan.Accepted{Config: *stored}
-	case l.once:
-		l.accepted = &plan.Accepted{}
+	l.note(l.config.take(l.Clock, incoming.config))
+	for _, f := range incoming.results {
+		l.calls.finish(f)
+		switch f.result.(type) {
+		case action.Mounted:
+			l.table.mustRead = true
+		case action.Unmounted:
+			l.table.mustRead = true
+			l.stack.Invalidate()
+		}
 	}
 }
 
-// accept makes a configuration the last good one. A first one that could not be read whole is used only if it says something.
-func (l *loop) accept(accepted plan.Accepted, doubtful bool) {
-	if !slices.Equal(accepted.Problems, l.report.configProblems) {
-		for _, problem := range accepted.Problems {
-			l.log.Error("configuration", "problem", problem)
+func (l *loop) decideUntilStable() {
+	latest := l.wakeAt
+	if l.Due(latest) {
+		latest = l.Now.Add(longestSleep)
+	}
+	for range maxPasses {
+		l.wakeAt = latest
+		l.decide()
+		if !l.Due(l.wakeAt) {
+			return
 		}
 	}
-	l.report.configProblems = accepted.Problems
-	if doubtful && len(accepted.FileSystems) == 0 {
-		return
+	l.log.Error("the agent's decisions do not settle; please report this with the output of lustre-agent doctor")
+	l.wakeAt = l.Now.Add(unsettledFor)
+}
+
+// decide gives each machine one step. Each uses what those before it have found.
+func (l *loop) decide() {
+	e := &l.env
+	// Which mounts are wanted, and which are there.
+	l.fileSystems.match(e)
+	// How healthy those are.
+	watched := l.fileSystems.monitorInput(e)
+	l.carryOutProbes(l.monitor.Judge(watched))
+	l.rememberLostServers()
+	// What to do about each, given that and the stack as it was last seen.
+	l.fileSystems.decide(e)
+	l.chores.decide(e, &l.fileSystems)
+	// What the stack must do for those mounts.
+	l.decideStack()
+	// Which probes to send, including those that a mount has just begun to wait for.
+	watched.CanPing = l.stack.Steady()
+	l.carryOutProbes(l.monitor.Schedule(watched, l.fileSystems.interests(e)))
+}
+
+func (l *loop) decideStack() {
+	before := l.stack.Phase
+	next, decision := stackfsm.Next(l.stack, l.fileSystems.stackInput(&l.env))
+	l.stack = next
+	apply := func(result action.Result) {
+		next, events := stackfsm.Apply(l.stack, l.Clock, result)
+		l.stack = next
+		l.note(events)
 	}
-	if l.accepted = &accepted; accepted.ClientError == "" {
-		l.saveConfig()
+	l.carryOut(&l.modulesCall, decision.Modules, apply)
+	l.carryOut(&l.lnetCall, decision.LNet, apply)
+	if l.stack.Phase != before {
+		l.decideAgain()
 	}
 }
 
-func (l *loop) saveConfig() {
-	l.store.Lasting.Update(func(lasting *state.Lasting) { lasting.Config = new(l.accepted.Config) })
+func (l *loop) carryOutProbes(decision monitor.Decision) {
+	for _, id := range decision.Cancelled {
+		l.probeCalls[id].cancel()
+	}
+	for _, probe := range decision.Probes {
+		l.probeCalls[probe.ID] = &slot{background: true}
+		l.calls.start(l.probeCalls[probe.ID], probe.Action, func(result action.Result) {
+			delete(l.probeCalls, probe.ID)
+			l.carryOutProbes(l.monitor.Apply(l.Clock, probe.ID, result))
+		})
+	}
+	if decision.SuspectLNet {
+		l.stack.Invalidate()
+	}
+	l.note(decision.Decision)
 }
 
-// editResources changes the node's own copy of the file systems. Snapshots share the old list.
-func (l *loop) editResources(edit func([]v1.LustreFileSystem) []v1.LustreFileSystem) {
-	l.accepted.FileSystems = edit(slices.Clone(l.accepted.FileSystems))
-	l.saveConfig()
+// rememberLostServers keeps a restart from turning a sick node healthy.
+func (l *loop) rememberLostServers() {
+	if lost := l.monitor.LostServers(); !slices.Equal(lost, l.ledger.Boot.Get().LostServers) {
+		l.ledger.Boot.Update(func(boot *state.Boot) { boot.LostServers = lost })
+	}
 }
 
-func (l *loop) keepServerSettings(settings map[string]string) {
-	maps.DeleteFunc(settings, func(name, value string) bool {
-		if notice, isNotice := lustre.ParseNotice(name, value); isNotice {
-			l.notices.waiting = append(l.notices.waiting, notice)
-			return true
-		}
-		err := v1.CheckTunable(name, value)
-		if err != nil {
-			l.log.Warn("a setting from a server is not passed on", "name", name, "cause", err)
-		}
-		return err != nil
-	})
-	l.store.Boot.Update(func(boot *state.Boot) {
-		if boot.ServerSettings == nil {
-			boot.ServerSettings = map[string]string{}
-		}
-		if len(boot.ServerSettings) < maxServerSettings {
-			maps.Copy(boot.ServerSettings, settings)
-		}
-	})
+// hasVerdicts reports whether the modules, LNet and every file system have a verdict that is not "wait and see".
+func (l *loop) hasVerdicts() bool {
+	if l.config.accepted == nil || !l.table.known || l.stack.Modules.Reason == "" || !l.fileSystems.haveVerdicts() {
+		return false
+	}
+	switch l.stack.Phase {
+	case stackfsm.Loading:
+		return l.readOnly || !l.stack.Pulling()
+	case stackfsm.Up:
+		return (l.readOnly || !l.stack.Pulling()) && l.stack.Steady() && l.stack.Looked() && l.monitor.AskedAgain()
+	default:
+		return false
+	}
 }
 
-func (l *loop) readTable() {
-	period := tablePeriod
-	if l.tableStale {
-		period = tableQuiet
-	}
-	if !l.due(l.tableRead.Add(period)) {
-		return
-	}
-	table, err := l.host.Mounts.Table()
-	if l.tableRead, l.tableStale, l.tableErr = l.now, false, nil; err != nil {
-		// An unreadable table is no news.
-		l.tableErr, l.tableRead = fmt.Errorf("read the mount table: %w", err), l.now.Add(time.Second-tablePeriod)
-		return
-	}
-	l.table = table
+// hasConverged reports whether everything works or has been tried.
+func (l *loop) hasConverged() bool {
+	// A single look, as by the doctor, has no later chance and waits for every server.
+	asked := !l.readOnly || !l.stack.Steady() || l.monitor.HeardFromAll()
+	return l.hasVerdicts() && asked && l.calls.idle() && l.fileSystems.atRest()
+}
+
+// hasLustre reports whether the node has a Lustre superblock of anyone's.
+func (e *env) hasLustre() bool {
+	return len(e.stack.Superblocks) > 0 || slices.ContainsFunc(e.table.entries, mount.Entry.IsLustre)
 }

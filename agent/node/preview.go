@@ -1,99 +1,77 @@
 package node
 
 import (
-	"fmt"
+	"cmp"
+	"context"
+	"log/slog"
 	"slices"
-	"strings"
+	"sync"
 
-	"github.com/lustre-agent/lustre-agent/agent/modules"
-	"github.com/lustre-agent/lustre-agent/agent/plan"
+	"github.com/lustre-agent/lustre-agent/agent/internal/execute"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-// preview lists what converging would do, from what an observing loop has found. A step that is known to fail has its error.
-func (l *loop) preview() ([]Step, error) {
+// Preview returns the steps that Converge would take. A step that is known to fail has its error.
+// The agent must be ObserveOnly. Its snapshot afterwards is of the node as it is.
+func (a *Agent) Preview(ctx context.Context) ([]Step, error) {
+	var mu sync.Mutex
 	steps := []Step{}
-	add := func(stage, action, failure string) {
-		steps = append(steps, Step{Stage: stage, Action: action, Error: failure})
+	options := a.options
+	options.ObserveOnly = true
+	options.Log = slog.New(slog.DiscardHandler)
+	options.OnStep = func(step Step) {
+		mu.Lock()
+		defer mu.Unlock()
+		step.Seconds = 0
+		steps = append(steps, step)
 	}
+	rehearsal := New(options)
+	a.inbox.put(func(m *mail) { rehearsal.inbox.mail = *m })
 
-	switch planned := l.host.Modules.Plan(l.ctx, l.stack.wanted, modules.Client); {
-	case !planned.Ready:
-		add("modules", "load the modules", planned.Message)
-	case len(planned.Loaded) > 0:
-		add("modules", "load "+strings.Join(planned.Loaded, " "), "")
-	}
-
-	in := l.lnetInput()
-	var err error
-	if in.State, err = l.host.Network.Observe(l.ctx, in.Destinations()); err != nil {
+	if err := a.Converge(ctx); err != nil {
 		return nil, err
 	}
-	if in.Owned = l.store.Boot.Get().LNet; !in.State.Started {
-		add("lnet", "start LNet", "")
+	if err := rehearsal.withLoop(ctx, rehearse, func(l *loop) error { return l.run(l.hasConverged) }); err != nil {
+		return nil, err
 	}
-	changes := plan.LNet(in)
-	for _, action := range describeChanges(changes) {
-		add("lnet", action, "")
-	}
-	in.State = plan.PreviewLNet(in.State, changes)
-	if status := plan.JudgeLNet(in); !status.Ready {
-		add("lnet", "reach the servers", status.Message)
-	}
-
-	for _, m := range l.sortedMounts() {
-		for _, step := range previewMount(m) {
-			add(m.name, step.Action, step.Error)
-		}
-	}
-	for _, tunable := range l.tuning.report {
-		if tunable.State == snapshot.TunableDiffers {
-			add("node", "set "+tunable.Name, "")
-		}
-	}
-	return steps, nil
+	mu.Lock()
+	defer mu.Unlock()
+	all := slices.Concat(steps, unfinishedSteps(rehearsal.Snapshot()))
+	slices.SortStableFunc(all, func(a, b Step) int {
+		return cmp.Or(cmp.Compare(stageRank(a.Stage), stageRank(b.Stage)), cmp.Compare(a.Stage, b.Stage))
+	})
+	return orEmpty(all), nil
 }
 
-func describeChanges(changes plan.LNetChanges) []string {
-	var actions []string
-	for _, route := range changes.DeleteRoutes {
-		actions = append(actions, "remove "+describeRoute(route))
-	}
-	for _, ni := range changes.DeleteInterfaces {
-		actions = append(actions, fmt.Sprintf("remove %s on %s", ni.NID, ni.Link))
-	}
-	for _, route := range changes.AddSourceRoutes {
-		actions = append(actions, describeSourceRoute(route))
-	}
-	for _, ni := range changes.AddInterfaces {
-		actions = append(actions, describeAddition(ni))
-	}
-	for _, route := range changes.AddRoutes {
-		actions = append(actions, "add "+describeRoute(route))
-	}
-	return actions
+// stageRank orders the stages, which really run side by side. File systems come between LNet and the rest.
+func stageRank(stage string) int {
+	return map[string]int{"modules": -2, "lnet": -1, "mounts": 1, "node": 2}[stage]
 }
 
-func previewMount(m *attachment) []Step {
-	var steps []Step
-	mounted := m.presence != plan.Absent
-	if mounted && m.record.Owned && (!m.wanted || plan.Change(m.record, m.asked, m.place.Path) != "") {
-		steps, mounted = append(steps, Step{Action: "unmount " + m.record.Path + " once it is unused"}), false
+// unfinishedSteps are those that a rehearsal could not take.
+func unfinishedSteps(node *snapshot.Node) (steps []Step) {
+	switch {
+	case !node.Modules.Ready:
+		steps = append(steps, Step{Stage: "modules", Action: "load the modules", Error: node.Modules.Message})
+	case !node.LNet.Ready:
+		steps = append(steps, Step{Stage: "lnet", Action: "reach the servers", Error: node.LNet.Message})
 	}
-	if mounted || !m.wanted {
-		for _, tunable := range m.watch.tuning.report {
-			if tunable.State == snapshot.TunableDiffers {
-				steps = append(steps, Step{Action: "set " + tunable.Name})
-			}
+	for _, fs := range node.FileSystems {
+		mount := Step{Stage: fs.Name, Action: execute.DescribeMount(fs.Source, fs.MountRoot)}
+		unwanted := []snapshot.Reason{snapshot.Idle, snapshot.Maintenance, snapshot.Removing, snapshot.InvalidConfig}
+		switch {
+		case fs.FailedChange != nil:
+			steps = append(steps, Step{Stage: fs.Name, Action: "mount the edit beside " + fs.Path, Error: fs.FailedChange.Message})
+		case len(fs.Holders) > 0:
+			steps = append(steps, Step{Stage: fs.Name, Action: "unmount " + fs.Path + " once it is unused"})
+		case fs.Mounted, slices.Contains(unwanted, fs.Reason):
+		case fs.Reason == snapshot.LNetNotReady:
+			// The step that is at fault has the error.
+			steps = append(steps, mount)
+		default:
+			mount.Error = fs.Message
+			steps = append(steps, mount)
 		}
-		return steps
 	}
-	if m.presence == plan.Absent && m.place.Path != "" && !m.place.Immutable {
-		steps = append(steps, Step{Action: describeGuard(m.place.Path)})
-	}
-	step := Step{Action: describeMount(m.asked.Source.String(), m.asked.Root)}
-	if m.presence == plan.Absent && !slices.Contains([]snapshot.Reason{snapshot.NotMounted, snapshot.LNetNotReady}, m.verdict.Reason) {
-		step.Error = m.verdict.Message
-	}
-	return append(steps, step)
+	return steps
 }

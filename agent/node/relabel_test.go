@@ -104,22 +104,21 @@ func TestAnUpgradeKeepsAMountThatPodsCanHave(t *testing.T) {
 	})
 }
 
-func TestAnUpgradeMendsAMountThatPodsCannotHaveOnceItIsUnused(t *testing.T) {
+func TestAnUpgradeMendsAMountThatPodsCannotHaveWhileAJobKeepsIt(t *testing.T) {
 	withRig(t, func(r *rig) {
 		id := r.mountWithoutContext()
-		r.change(func(s *sim.State) { s.Holders[root("a")] = "job" })
+		r.hold("a", "job")
 		var c fakeRuntime
 		c.relabels.Store(true)
 		r.startWithSELinux(&c)
-		r.keeps(time.Minute, "not ready", notReady)
-		if fs := r.awaitReason(0, "a", snapshot.WouldBeRelabelled); len(fs.Holders) != 1 || r.mountID(root("a")) != id {
-			t.Errorf("the mount was replaced under its job, or the job is not named: %+v", fs)
-		}
-
-		r.change(func(s *sim.State) { clear(s.Holders) })
-		fs := r.awaitReason(time.Minute, "a", snapshot.Mounted)
+		fs := r.awaitReason(5*time.Second, "a", snapshot.Mounted)
 		if !slices.ContainsFunc(fs.Options, func(option string) bool { return strings.Contains(option, containerContext) }) {
-			t.Errorf("mounted again with %q", fs.Options)
+			t.Errorf("new pods get a mount with %q", fs.Options)
 		}
+		r.keeps(time.Minute, "the job has its mount", func(n *snapshot.Node) bool { return n.Ready && r.mountID(root("a")) == id })
+		r.wantContains(r.awaitImpairment(0, "a", snapshot.RemountPending), "job")
+
+		r.hold("a", "")
+		r.await(20*time.Second, "mountRoot has the new mount", func(n *snapshot.Node) bool { return n.FileSystem("a").VolumePath == "" })
 	})
 }

@@ -2,11 +2,12 @@ package node
 
 import (
 	"cmp"
+	"log/slog"
 	"slices"
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/health"
-	"github.com/lustre-agent/lustre-agent/agent/mount"
+	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
@@ -20,113 +21,169 @@ const (
 	keptEvents = 64
 )
 
+// eventLog is the latest events.
+type eventLog struct {
+	log      *slog.Logger
+	latest   []snapshot.Event
+	sequence uint64
+}
+
+func (l *eventLog) add(now time.Time, event snapshot.Event) {
+	l.sequence++
+	event.Seq = l.sequence
+	event.Time = now
+	// Snapshots share the list, so it is never changed in place.
+	kept := l.latest[max(len(l.latest)-keptEvents+1, 0):]
+	l.latest = append(slices.Clone(kept), event)
+	if event.Warning {
+		l.log.Warn(string(event.Reason), "stage", cmp.Or(event.FileSystem, "node"), "message", event.Message)
+	}
+}
+
 // report is what the loop remembers between snapshots.
 type report struct {
-	configProblems []string
-	events         []snapshot.Event
-	sequence       uint64
-	// decided means that every stage and mount has a verdict that is not "wait and see".
-	decided  bool
+	last *snapshot.Node
+	// settled is the snapshot's Settled. It comes true by settleBy at the latest.
 	settled  bool
 	settleBy time.Time
-	last     *snapshot.Node
 	// toldAt is when the subscribers and the status file last got a snapshot.
 	toldAt      time.Time
 	podsChanged bool
 }
 
-func (l *loop) event(warning bool, reason snapshot.Reason, fileSystem, message string) {
+func (l *loop) publish() {
 	r := &l.report
-	r.sequence++
-	// Snapshots share the list, so it is never changed in place.
-	r.events = append(slices.Clone(r.events[max(len(r.events)-keptEvents+1, 0):]),
-		snapshot.Event{Seq: r.sequence, Time: l.now, Warning: warning, Reason: reason, FileSystem: fileSystem, Message: message})
+	node := l.describeNode()
+	l.settle()
+	node.Settled = r.settled
+	l.dateVerdicts(node)
+
+	podsDueAt := r.toldAt.Add(podsPeriod)
+	tell := r.last == nil || l.Due(r.toldAt.Add(statusPeriod)) || r.podsChanged && l.Due(podsDueAt) || !node.SaysSameAs(r.last)
+	r.last = node
+	published := &publication{node: node}
+	if l.config.accepted != nil {
+		published.resources = l.config.accepted.FileSystems
+	}
+	if !tell {
+		l.agent.published.Store(published)
+		if r.podsChanged {
+			l.wakeBy(podsDueAt)
+		}
+		return
+	}
+	r.toldAt = l.Now
+	r.podsChanged = false
+	if l.purpose == keep && !l.readOnly {
+		if err := l.agent.options.Dirs.WriteStatus(node); err != nil {
+			l.log.Debug("the status file cannot be written", "cause", err)
+		}
+	}
+	l.agent.published.Store(published)
+	l.agent.notify()
 }
 
-func (l *loop) publish() {
+func (l *loop) describeNode() *snapshot.Node {
 	o, facts := l.agent.options, l.host.Facts
 	node := &snapshot.Node{
-		Name: o.Name, Time: l.now, BootID: facts.BootID, Kernel: facts.Kernel, AgentVersion: o.Version,
-		Simulated: l.host.Simulated, ObserveOnly: l.readOnly,
-		Modules: l.stack.result.Modules, LNet: l.network.status.LNet,
-		FileSystems: []snapshot.FileSystem{}, Foreign: []snapshot.FileSystem{},
-		Problems: l.problems(), Tunables: orEmpty(l.tuning.report), StuckChildren: l.host.Stuck(),
-		BlockedTasks: l.tasks.waits.Blocked(), Events: orEmpty(l.report.events),
+		Name:          o.Name,
+		Time:          l.Now,
+		BootID:        facts.BootID,
+		Kernel:        facts.Kernel,
+		AgentVersion:  o.Version,
+		Simulated:     l.host.Simulated,
+		ObserveOnly:   o.ObserveOnly,
+		Modules:       l.stack.Modules.Modules,
+		LNet:          l.stack.LNet.LNet,
+		FileSystems:   []snapshot.FileSystem{},
+		Foreign:       []snapshot.FileSystem{},
+		Problems:      l.problems(),
+		Tunables:      orEmpty(l.chores.tuner.Report),
+		StuckChildren: orEmpty(l.table.stuck),
+		BlockedTasks:  l.monitor.BlockedTasks(),
+		Events:        orEmpty(l.events.latest),
 	}
-	node.LNet.Verdict, node.LNet.Interfaces, node.LNet.Routes = l.lnetVerdict(), orEmpty(node.LNet.Interfaces), orEmpty(node.LNet.Routes)
+	node.LNet.Verdict = l.stack.LNetVerdict()
+	node.LNet.Interfaces = orEmpty(node.LNet.Interfaces)
+	node.LNet.Routes = orEmpty(node.LNet.Routes)
 	if node.Modules.Reason == "" {
 		node.Modules.Verdict = health.Fault(snapshot.WaitingForModules, "the modules have not been looked at yet", "")
 	}
-	var published publication
-	if l.accepted == nil {
-		node.Mounts = health.Fault(snapshot.WaitingForConfig, "no configuration has been read yet", "check that the API server or the --config file can be read")
-	} else {
-		l.describeMounts(node)
-		published.resources = l.accepted.FileSystems
+	switch {
+	case l.config.accepted == nil:
+		node.Mounts = health.Fault(snapshot.WaitingForConfig, "no configuration has been read yet",
+			"check that the API server or the --config file can be read")
+	case !l.table.known:
+		node.Mounts = health.Fault(snapshot.Unresponsive, l.table.err.Error(), "read the agent's log; the fault is on this node")
+	default:
+		node.ClientConfig = l.config.accepted.Client.Name
+		node.FileSystems = describeFileSystems(&l.env, &l.fileSystems)
+		node.Foreign = describeForeign(&l.env, l.fileSystems.foreign)
+		node.Mounts = health.Overall(node.FileSystems)
+	}
+	if len(node.BlockedTasks) > 0 {
+		node.Mounts = decide.Degrade(node.Mounts, snapshot.TasksBlocked, "blocked in Lustre: "+health.Tasks(node.BlockedTasks))
+	}
+	if complaint := l.chores.tuner.Complaint(); complaint != "" {
+		node.Mounts = decide.Degrade(node.Mounts, snapshot.TunableNotApplied, complaint)
 	}
 	node.Ready = node.Modules.Ready && node.LNet.Ready && node.Mounts.Ready
-	l.settle(node)
-	l.stamp(node)
-	r := &l.report
-	tell := r.last == nil || !node.SaysSameAs(r.last) || l.now.Sub(r.toldAt) >= statusPeriod ||
-		r.podsChanged && l.due(r.toldAt.Add(podsPeriod))
-	r.last, published.node = node, node
-	if tell {
-		r.toldAt, r.podsChanged = l.now, false
-		l.writeStatus(node)
-	}
-	if l.agent.published.Store(&published); tell {
-		l.agent.notify()
-	}
-}
-
-func orEmpty[T any](list []T) []T {
-	if list == nil {
-		return []T{}
-	}
-	return list
+	return node
 }
 
 func (l *loop) problems() []string {
-	problems := slices.Clone(l.report.configProblems)
-	for _, err := range []error{l.store.Lasting.Problem(), l.store.Boot.Problem(), l.tableErr} {
+	problems := slices.Clone(l.config.problems)
+	for _, err := range append(l.ledger.Problems(), l.table.err) {
 		if err != nil {
 			problems = append(problems, err.Error())
 		}
+	}
+	if err := l.monitor.Trouble(); err != nil {
+		problems = append(problems, "the servers cannot be probed from this node: "+err.Error())
 	}
 	return orEmpty(problems)
 }
 
 // settle holds the report back while an agent that restarted checks what it found. After a boot there is nothing to wait for.
-func (l *loop) settle(node *snapshot.Node) {
-	r, loaded := &l.report, l.stack.result
-	pulling := loaded.Reason == snapshot.WaitingForModules && !l.stack.wanted.CheckOnly && !l.readOnly && !l.tearingDown && l.stack.startFault.Reason == ""
-	r.decided = l.accepted != nil && loaded.Reason != "" && !pulling && !l.drain.active &&
-		(!l.stack.networkUp || l.network.status.Reason != "" && !l.network.stale && l.serversAsked()) &&
-		!slices.ContainsFunc(l.sortedMounts(), func(m *attachment) bool { return m.verdict.Reason == snapshot.Mounting || m.unmounting })
+func (l *loop) settle() {
+	r := &l.report
 	if r.last == nil {
-		r.settled = !l.store.Restarted && !slices.ContainsFunc(l.table, mount.Entry.IsLustre)
+		r.settled = !l.ledger.Restarted && !l.hasLustre()
 	}
-	if r.settleBy.IsZero() && l.accepted != nil {
-		r.settleBy = l.now.Add(settleLimit)
+	if r.settled || l.config.accepted == nil {
+		return
 	}
-	r.settled = r.settled || r.decided || l.accepted != nil && l.due(r.settleBy)
-	node.Settled = r.settled
+	if r.settleBy.IsZero() {
+		r.settleBy = l.Now.Add(settleLimit)
+	}
+	r.settled = l.hasVerdicts() || l.Due(r.settleBy)
+	if !r.settled {
+		l.wakeBy(r.settleBy)
+	}
 }
 
-// stamp dates each verdict from its last change, and logs the changes.
-func (l *loop) stamp(node *snapshot.Node) {
-	last := cmp.Or(l.report.last, &snapshot.Node{})
+// dateVerdicts dates each verdict from its last change, and logs the changes.
+func (l *loop) dateVerdicts(node *snapshot.Node) {
+	last := l.report.last
+	if last == nil {
+		last = &snapshot.Node{}
+	}
 	date := func(stage string, verdict *snapshot.Verdict, before snapshot.Verdict) {
-		if verdict.Since = before.Since; verdict.Ready != before.Ready || verdict.Reason != before.Reason {
-			verdict.Since = l.now
+		verdict.Since = before.Since
+		if verdict.Ready != before.Ready || verdict.Reason != before.Reason {
+			verdict.Since = l.Now
 			l.log.Info(string(verdict.Reason), "stage", stage, "ready", verdict.Ready, "message", verdict.Message)
 		}
 	}
 	dateAll := func(now, before []snapshot.FileSystem) {
-		earlier := &snapshot.Node{FileSystems: before}
 		for i := range now {
-			date(now[i].Name, &now[i].Verdict, cmp.Or(earlier.FileSystem(now[i].Name), &snapshot.FileSystem{}).Verdict)
+			var earlier snapshot.Verdict
+			for j := range before {
+				if before[j].Name == now[i].Name {
+					earlier = before[j].Verdict
+				}
+			}
+			date(now[i].Name, &now[i].Verdict, earlier)
 		}
 	}
 	date("modules", &node.Modules.Verdict, last.Modules.Verdict)
@@ -134,15 +191,4 @@ func (l *loop) stamp(node *snapshot.Node) {
 	date("mounts", &node.Mounts, last.Mounts)
 	dateAll(node.FileSystems, last.FileSystems)
 	dateAll(node.Foreign, last.Foreign)
-}
-
-func (l *loop) writeStatus(node *snapshot.Node) {
-	if l.readOnly || l.once {
-		return
-	}
-	l.store.Lasting.Retry()
-	l.store.Boot.Retry()
-	if err := l.agent.options.Dirs.WriteStatus(node); err != nil {
-		l.log.Debug("the status file cannot be written", "cause", err)
-	}
 }

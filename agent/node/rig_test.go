@@ -47,6 +47,26 @@ type rig struct {
 type trace struct {
 	mu    sync.Mutex
 	steps []string
+	// ready is the node's label, as a reporter would have written it.
+	ready bool
+}
+
+// followLabel adds each change of the ready label as a step, however short it is.
+func (t *trace) followLabel(ctx context.Context, agent *node.Agent, news <-chan struct{}) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-news:
+		}
+		n := agent.Snapshot()
+		t.mu.Lock()
+		if n.Settled && n.Ready != t.ready {
+			t.ready = n.Ready
+			t.steps = append(t.steps, "label "+readiness(n.Ready))
+		}
+		t.mu.Unlock()
+	}
 }
 
 func (t *trace) add(step node.Step) {
@@ -103,6 +123,7 @@ func (r *rig) start(observeOnly bool) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan error, 1)
 	go func() { done <- agent.Run(ctx) }()
+	go r.trace.followLabel(ctx, agent, agent.Subscribe())
 	r.agent, r.stop = agent, func() {
 		cancel()
 		if err := <-done; err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
@@ -50,7 +49,7 @@ func (a *Agent) releaseLock() {
 func (a *Agent) Run(ctx context.Context) error {
 	err := a.WaitForLock(ctx)
 	if err == nil {
-		err = a.withLoop(ctx, func(l *loop) error { return l.run(func() bool { return false }) })
+		err = a.withLoop(ctx, keep, func(l *loop) error { return l.run(func() bool { return false }) })
 	}
 	if ctx.Err() != nil {
 		return nil
@@ -60,39 +59,36 @@ func (a *Agent) Run(ctx context.Context) error {
 
 // Converge returns once everything works or has been tried. With no configuration given, it uses the last good one.
 func (a *Agent) Converge(ctx context.Context) error {
-	return a.withLoop(ctx, func(l *loop) error { return l.converge() })
+	return a.withLoop(ctx, converge, func(l *loop) error { return l.run(l.hasConverged) })
 }
 
-// Preview returns the steps that Converge would take. The agent must be ObserveOnly.
-func (a *Agent) Preview(ctx context.Context) (steps []Step, err error) {
-	err = a.withLoop(ctx, func(l *loop) error {
-		if err := l.converge(); err != nil {
-			return err
-		}
-		steps, err = l.preview()
-		return err
-	})
-	return steps, err
-}
+// purpose is what a loop is run for. The decisions are the same for all.
+type purpose uint8
 
-// Teardown undoes all that the agent owns. It forces nothing: while a mount is in use it stops, and names the holders.
-func (a *Agent) Teardown(ctx context.Context) error {
-	a.SetConfig(config.Set{})
-	return a.withLoop(ctx, func(l *loop) error { return l.teardown() })
-}
+const (
+	// keep goes on until it is stopped.
+	keep purpose = iota
+	// converge ends when everything has been tried once.
+	converge
+	// rehearse converges on a host that only pretends to change.
+	rehearse
+	// tearDown converges to an empty configuration, and then takes the modules and LNet down.
+	tearDown
+)
 
-func (a *Agent) withLoop(ctx context.Context, use func(*loop) error) error {
+func (a *Agent) withLoop(ctx context.Context, p purpose, use func(*loop) error) error {
 	if err := a.takeLock(); err != nil {
 		return err
 	}
 	defer a.releaseLock()
 	ctx, cancel := context.WithCancel(ctx)
-	l, err := newLoop(ctx, a)
+	l := newLoop(ctx, a, p)
+	err := l.host.Watch(ctx, a.inbox.watcher())
 	if err == nil {
 		err = use(l)
 	}
-	// No job may write to the records once the lock is another agent's.
+	// No action may write to the records once the lock is another agent's.
 	cancel()
-	l.waitForJobs()
+	l.calls.wait()
 	return err
 }

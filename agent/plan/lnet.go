@@ -20,6 +20,9 @@ type Need struct {
 	Required bool
 	// Unreached says that the servers did not answer over what LNet has.
 	Unreached bool
+	// Doubtful marks an edit whose servers have not taken a TCP connection. Its address may be mistyped, and a further
+	// link on a TCP network would be offered to the servers of the mounts that work.
+	Doubtful bool
 }
 
 // LNetInput is all that bears on LNet's configuration.
@@ -30,6 +33,9 @@ type LNetInput struct {
 	Owned    state.LNet
 	// InUse says that the node has a Lustre superblock, or is making one.
 	InUse bool
+	// UsedNets has every network on which a superblock has a server, if UsedNetsKnown says that none was left out.
+	UsedNets      []nid.Net
+	UsedNetsKnown bool
 	// Refusals say why the kernel would not add an interface.
 	Refusals map[Slot]snapshot.Verdict
 	// Simulated nodes have only TCP.
@@ -111,6 +117,9 @@ func (in LNetInput) planDeletions(slots []wantedSlot, changes *LNetChanges) (kep
 			// The servers know a client by its NID, so the same one on a new link is safe even under a job.
 			changes.DeleteInterfaces = append(changes.DeleteInterfaces, ni)
 			continue
+		case len(onNet) == 0 && in.isUnused(ni.NID.Net):
+			changes.DeleteInterfaces = append(changes.DeleteInterfaces, ni)
+			continue
 		case len(onNet) == 0:
 			// Nothing wants it, but a mount that someone else made may be using it.
 		case at < 0 && onNet[0].byRoute && fault.Reason == "":
@@ -128,6 +137,12 @@ func (in LNetInput) hasPeersOn(net nid.Net) bool {
 	return slices.Contains(in.Settings.localNets(), net) || slices.ContainsFunc(in.Needs, func(need Need) bool {
 		return slices.Contains(in.Settings.undeclaredNets(need.Servers), net)
 	})
+}
+
+// isUnused reports whether it is certain that no mount sends anything over a network.
+func (in LNetInput) isUnused(net nid.Net) bool {
+	hasGateway := slices.ContainsFunc(in.State.Routes, func(route lnet.Route) bool { return route.Gateway.Net == net })
+	return in.UsedNetsKnown && !slices.Contains(in.UsedNets, net) && !hasGateway
 }
 
 func (in LNetInput) givesSameNID(ni lnet.Interface) func(wantedSlot) bool {

@@ -128,8 +128,14 @@ func (in LNetInput) linksByRoute(net nid.Net) []string {
 			links = appendNew(links, link)
 		}
 	}
+	hasInterface := slices.ContainsFunc(in.State.Interfaces, func(ni lnet.Interface) bool { return ni.NID.Net == net })
 	for _, need := range in.Needs {
 		for _, server := range need.Servers {
+			address, _ := server.Addr()
+			isNewLink := !slices.ContainsFunc(in.State.Interfaces, Slot{Net: net, Link: in.State.Egress[address]}.filledBy)
+			if need.Doubtful && net.Type == nid.TCP && hasInterface && isNewLink {
+				continue
+			}
 			add(server, need.Unreached)
 		}
 	}

@@ -44,6 +44,9 @@ func defaultOf(name string) string {
 	return defaults[name]
 }
 
+// isNumber allows a unit after the digits, as in 16M.
+func isNumber(value string) bool { return value != "" && value[0] >= '0' && value[0] <= '9' }
+
 func tune(values map[string]string, tuning lustre.Tuning) (outcomes []lustre.Outcome) {
 	for _, setting := range tuning.Settings {
 		outcome := lustre.Outcome{Name: setting.Name, State: snapshot.TunableApplied}
@@ -54,6 +57,8 @@ func tune(values map[string]string, tuning lustre.Tuning) (outcomes []lustre.Out
 		case value == "":
 			outcome.State, outcome.Message = snapshot.TunableUnknown, "the simulated client has no such tunable, though a real one may"
 		case value == setting.Value:
+		case !tuning.CheckOnly && isNumber(value) && !isNumber(setting.Value):
+			outcome.State, outcome.Message = snapshot.TunableRejected, "the kernel refused "+setting.Value+"; it stays "+value
 		case tuning.CheckOnly:
 			outcome.State, outcome.Message, outcome.Found = snapshot.TunableDiffers, "it is "+value, value
 		default:

@@ -93,7 +93,8 @@ func (r applyResult) print(out io.Writer, format outputFormat) error {
 		_, _ = fmt.Fprintf(out, "%7.3fs  in all, %s\n\n", r.Seconds, countSteps(r.Steps))
 		err = doctor.WriteStatus(out, r.Status)
 	}
-	failed := !r.Status.Ready || len(r.Status.Problems) > 0
+	hasFailedChange := func(fs snapshot.FileSystem) bool { return fs.FailedChange != nil }
+	failed := !r.Status.Ready || len(r.Status.Problems) > 0 || slices.ContainsFunc(r.Status.FileSystems, hasFailedChange)
 	if r.DryRun {
 		failed = slices.ContainsFunc(r.Steps, func(step node.Step) bool { return step.Error != "" })
 	}

@@ -5,6 +5,7 @@
 package ledger
 
 import (
+	"errors"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -144,10 +145,14 @@ func (l *Ledger) Unsaved() bool {
 }
 
 // Save writes what is only in memory, also after a write that failed.
-func (l *Ledger) Save() {
+func (l *Ledger) Save() error {
 	l.Boot.Retry()
 	l.extras.Retry()
 	l.lasting.Retry()
+	if l.Unsaved() {
+		return errors.Join(l.Problems()...)
+	}
+	return nil
 }
 
 // Problems says what is wrong with the files.

@@ -1,0 +1,71 @@
+package node
+
+import (
+	"context"
+	"sync"
+
+	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
+)
+
+// mail is what has happened since the loop last looked.
+type mail struct {
+	config     *config.Set
+	uses       *[]Use
+	crowds     map[string]plan.Crowd
+	askRuntime func(context.Context) (bool, error)
+
+	mountsChanged  bool
+	linksChanged   bool
+	serverSettings map[string]string
+	results        []finished
+}
+
+// inbox is the only way into the loop. It is safe for concurrent use.
+type inbox struct {
+	wake chan struct{}
+
+	mu   sync.Mutex
+	mail mail
+}
+
+func newInbox() *inbox { return &inbox{wake: make(chan struct{}, 1)} }
+
+func (in *inbox) put(add func(*mail)) {
+	in.mu.Lock()
+	add(&in.mail)
+	in.mu.Unlock()
+	signal(in.wake)
+}
+
+func (in *inbox) take() mail {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	taken := in.mail
+	in.mail = mail{}
+	return taken
+}
+
+// watcher puts the kernel's events in the inbox.
+func (in *inbox) watcher() host.Watcher {
+	return host.Watcher{
+		Mounts: func() { in.put(func(m *mail) { m.mountsChanged = true }) },
+		Links:  func() { in.put(func(m *mail) { m.linksChanged = true }) },
+		ServerSetting: func(name, value string) {
+			in.put(func(m *mail) {
+				if m.serverSettings == nil {
+					m.serverSettings = map[string]string{}
+				}
+				m.serverSettings[name] = value
+			})
+		},
+	}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
