@@ -18,8 +18,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
-func init() { addCommand(newApplyCommand) }
-
 type applyResult struct {
 	DryRun bool `json:"dryRun"`
 	// Steps is empty if nothing had to change.

@@ -11,8 +11,6 @@ import (
 
 const controllerProgram = "lustre-agent-controller"
 
-func init() { addCommand(newControllerCommand) }
-
 func newControllerCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "controller [flags]",

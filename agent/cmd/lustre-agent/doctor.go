@@ -14,8 +14,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/support"
 )
 
-func init() { addCommand(newDoctorCommand) }
-
 func newDoctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",

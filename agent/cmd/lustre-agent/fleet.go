@@ -2,20 +2,11 @@ package main
 
 import (
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lustre-agent/lustre-agent/agent/fleet/cli"
 )
-
-func init() {
-	// Through a link named kubectl-lustre, this binary is the plugin and nothing else.
-	if cli.IsPlugin() {
-		os.Exit(cli.RunPlugin())
-	}
-	addCommand(newFleetCommand)
-}
 
 func newFleetCommand() *cobra.Command {
 	fleet := cli.NewCommand()

@@ -7,8 +7,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/config/migrate"
 )
 
-func init() { addCommand(newImportCommand) }
-
 func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE...",

@@ -13,8 +13,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
 
-func init() { addCommand(newKmodCommand) }
-
 func newKmodCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "kmod", Short: "Inspect, verify, pack and sign kernel modules"}
 	cmd.AddCommand(newKmodInspectCommand(), newKmodVerifyCommand(), newKmodPackCommand(), newKmodSignCommand())

@@ -11,16 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lustre-agent/lustre-agent/agent/fleet/cli"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 )
 
-var commands []func() *cobra.Command
-
-// addCommand adds a top-level command. Each command's file calls it from init.
-func addCommand(build func() *cobra.Command) { commands = append(commands, build) }
-
 func main() {
 	isolate.ServeIfChild()
+	// Through a link named kubectl-lustre, this binary is the plugin and nothing else.
+	if cli.IsPlugin() {
+		os.Exit(cli.RunPlugin())
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	code := execute(ctx, os.Args[1:])
 	stop()
@@ -35,9 +35,21 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	for _, build := range commands {
-		root.AddCommand(build())
-	}
+	root.AddCommand(
+		newApplyCommand(),
+		newControllerCommand(),
+		newDoctorCommand(),
+		newFleetCommand(),
+		newImportCommand(),
+		newKmodCommand(),
+		newPrewarmCommand(),
+		newRunCommand(),
+		newStatusCommand(),
+		newTeardownCommand(),
+		newUnmountCommand(),
+		newValidateCommand(),
+		newVersionCommand(),
+	)
 	return root
 }
 

@@ -12,8 +12,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/prewarm"
 )
 
-func init() { addCommand(newPrewarmCommand) }
-
 const (
 	maxPrewarmParallel = 256
 	maxPrewarmPending  = 1 << 20

@@ -2,25 +2,23 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
+	"io"
 	"log/slog"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lustre-agent/lustre-agent/agent/config"
-	"github.com/lustre-agent/lustre-agent/agent/doctor"
+	"github.com/lustre-agent/lustre-agent/agent/csi/errand"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/node"
 )
 
 // stopLimit is how long the agent's parts get to end. Nothing that they could still do matters to a mount.
 const stopLimit = 2 * time.Second
-
-func init() { addCommand(newRunCommand) }
 
 func newRunCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -29,15 +27,10 @@ func newRunCommand() *cobra.Command {
 		Long:  "Take this node to its configuration and keep it there. Stopping the agent unmounts and unloads nothing.",
 		Args:  cobra.NoArgs,
 	}
-	flags := addMachineFlags(cmd, slog.LevelInfo)
-	configPath := cmd.Flags().String("config", "", "a file or directory of resources, read again when it changes (default: the cluster)")
-	observeOnly := cmd.Flags().Bool("observe-only", false, "watch and report, and change nothing on the node")
-	parts := []func(context.Context, *runningAgent) error{notifySystemd}
-	for _, declare := range extensions {
-		parts = append(parts, declare(cmd.Flags()))
-	}
+	machineFlags := addMachineFlags(cmd, slog.LevelInfo)
+	flags := addRunFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		m, err := flags.open(cmd, *observeOnly)
+		m, err := machineFlags.open(cmd, flags.observeOnly)
 		if err != nil {
 			return err
 		}
@@ -46,49 +39,85 @@ func newRunCommand() *cobra.Command {
 		// Each processor costs memory and wakeups, and a GPU node has hundreds.
 		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2))
 		isolate.KeepSmall()
-		agent := node.New(m.options)
-		m.options.Log.Info("lustre-agent starts", "version", m.options.Version, "node", m.options.Name, "kernel", m.options.Host.Facts.Kernel)
-		parts := append(parts, func(ctx context.Context, _ *runningAgent) error { return agent.Run(ctx) })
-		if *configPath != "" {
-			parts = append(parts, func(ctx context.Context, _ *runningAgent) error {
-				config.Watch(ctx, *configPath, agent.SetConfig)
-				return nil
-			})
-		}
-		return runParts(cmd.Context(), parts, &runningAgent{
-			Agent: agent, Pool: m.pool, Log: m.options.Log, NodeName: m.options.Name, HostRoot: m.root, StateDir: m.options.Dirs.Lasting,
-			FromCluster: *configPath == "", Simulated: m.options.Host.Simulated, ObserveOnly: *observeOnly,
-			Doctor: func(context.Context) ([]byte, error) {
-				if snapshot := agent.Snapshot(); snapshot != nil {
-					return json.Marshal(doctor.Examine(snapshot))
-				}
-				return nil, errors.New("the agent has not looked at the node yet")
-			},
-		})
+		return run(cmd.Context(), m, flags, cmd.OutOrStdout())
 	}
 	return cmd
 }
 
-// runParts runs until ctx ends or a part fails.
-func runParts(ctx context.Context, parts []func(context.Context, *runningAgent) error, running *runningAgent) (failure error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	results := make(chan error, len(parts))
-	for _, part := range parts {
-		go func() { results <- part(ctx, running) }()
+// run starts the agent's parts, and returns when ctx ends or the loop fails.
+func run(ctx context.Context, m *machine, flags *runFlags, stdout io.Writer) error {
+	agent := node.New(m.options)
+	m.options.Log.Info("lustre-agent starts",
+		"version", m.options.Version, "node", m.options.Name, "kernel", m.options.Host.Facts.Kernel)
+
+	// A bad flag ends the command before anything has started.
+	kubeletDir, err := flags.volumesDir(m.options)
+	if err != nil {
+		return badInput(err)
 	}
-	late := make(chan struct{})
-	context.AfterFunc(ctx, func() { time.AfterFunc(stopLimit, func() { close(late) }) })
-	for range parts {
-		select {
-		case err := <-results:
-			if err != nil && ctx.Err() == nil {
-				failure = err
-				cancel()
-			}
-		case <-late:
-			return failure
+	server, err := newHTTPServer(flags, m.options, stdout)
+	if err != nil {
+		return badInput(err)
+	}
+	link, err := newClusterLink(flags, m.options)
+	if err != nil {
+		return badInput(err)
+	}
+
+	var parts sync.WaitGroup
+	defer waitAtMost(stopLimit, &parts)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+
+	// These parts do no harm beside another agent, and health checks need an answer while this one waits.
+	parts.Go(func() { notifySystemd(ctx, agent) })
+	if server != nil {
+		parts.Go(func() { server.run(ctx, agent, link) })
+	}
+	if flags.fromCluster() {
+		parts.Go(func() { link.Run(ctx, agent) })
+	} else {
+		parts.Go(func() { config.Watch(ctx, flags.configPath, agent.SetConfig) })
+	}
+
+	// The rest is for one agent at a time.
+	err = agent.WaitForLock(ctx)
+	if ctx.Err() != nil {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+
+	// The loop must know which pods have volumes before it first decides, or it would take their mounts as unused.
+	if kubeletDir != "" {
+		plugin := newVolumePlugin(agent, m, kubeletDir)
+		parts.Go(func() { plugin.Run(ctx) })
+		if flags.fromCluster() {
+			errands := errand.NewRunner(m.pool, plugin.Borrow, link.Annotate, m.options.Log)
+			link.OnAnnotations(errands.Observe)
+			parts.Go(func() { errands.Run(ctx) })
 		}
 	}
-	return failure
+
+	loopEnded := make(chan error, 1)
+	parts.Go(func() { loopEnded <- agent.Run(ctx) })
+	select {
+	case err := <-loopEnded:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+func waitAtMost(limit time.Duration, group *sync.WaitGroup) {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(limit):
+	}
 }

@@ -6,16 +6,18 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/lustre-agent/lustre-agent/agent/node"
 )
 
 // notifySystemd tells systemd that the agent has started, how the node stands, and that the loop still turns.
 // "Started" does not wait for a mount: a dead server must not hold up the boot.
-func notifySystemd(ctx context.Context, running *runningAgent) error {
+func notifySystemd(ctx context.Context, agent *node.Agent) {
 	if os.Getenv("NOTIFY_SOCKET") == "" {
-		return nil
+		return
 	}
 	notify := func(state string) { _, _ = daemon.SdNotify(false, state) }
-	changes := running.Agent.Subscribe()
+	changes := agent.Subscribe()
 	var watchdog <-chan time.Time
 	if interval, _ := daemon.SdWatchdogEnabled(false); interval > 0 {
 		watchdog = time.Tick(interval / 3)
@@ -25,16 +27,16 @@ func notifySystemd(ctx context.Context, running *runningAgent) error {
 	for last := ""; ; {
 		select {
 		case <-ctx.Done():
-			return nil
+			return
 		case <-watchdog:
-			if running.Agent.Alive() {
+			if agent.Alive() {
 				notify(daemon.SdNotifyWatchdog)
 			}
 		case <-changes:
-			node := running.Agent.Snapshot()
+			state := agent.Snapshot()
 			status := "STATUS=ready"
-			if !node.Ready {
-				status = "STATUS=not ready: modules " + string(node.Modules.Reason) + ", LNet " + string(node.LNet.Reason) + ", mounts " + string(node.Mounts.Reason)
+			if !state.Ready {
+				status = "STATUS=not ready: modules " + string(state.Modules.Reason) + ", LNet " + string(state.LNet.Reason) + ", mounts " + string(state.Mounts.Reason)
 			}
 			if status != last {
 				notify(status)

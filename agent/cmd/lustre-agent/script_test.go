@@ -8,11 +8,15 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/lustre-agent/lustre-agent/agent/fleet/cli"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 )
 
 func TestMain(m *testing.M) {
 	isolate.ServeIfChild()
+	if cli.IsPlugin() {
+		main() // testscript does not know the names of the links that a script makes.
+	}
 	testscript.Main(m, map[string]func(){"lustre-agent": main})
 }
 

@@ -21,8 +21,6 @@ const (
 	staleStatus = time.Minute
 )
 
-func init() { addCommand(newStatusCommand) }
-
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",

@@ -13,8 +13,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
-func init() { addCommand(newTeardownCommand) }
-
 func newTeardownCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "teardown",

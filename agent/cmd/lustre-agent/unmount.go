@@ -19,8 +19,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-func init() { addCommand(newUnmountCommand) }
-
 type unmountResult struct {
 	Paths     []string        `json:"paths"`
 	Holders   []snapshot.Task `json:"holders"`

@@ -15,8 +15,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/mountopt"
 )
 
-func init() { addCommand(newValidateCommand) }
-
 func newValidateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate FILE...",

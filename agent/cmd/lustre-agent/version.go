@@ -21,8 +21,6 @@ func agentVersion() string {
 	return "devel"
 }
 
-func init() { addCommand(newVersionCommand) }
-
 func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the agent's version", Args: cobra.NoArgs}
 	format := addOutputFlag(cmd)
