@@ -3,8 +3,10 @@ package config
 import (
 	"errors"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lustre-agent/lustre-agent/agent/api/cray"
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
@@ -55,6 +57,8 @@ type loader struct {
 	errs, warnings input.Findings
 	// full is set once there are more resources than the limits allow.
 	full bool
+	// clientConfigUnread is set when a client configuration may have been lost before it was decoded.
+	clientConfigUnread bool
 }
 
 func load(files []file) *loader {
@@ -76,6 +80,7 @@ func (l *loader) set() Set {
 	if set.Incomplete {
 		set.Problems = strings.Split(l.errs.Error(), "\n")
 	}
+	set.ClientConfigMissing = l.clientConfigUnread || len(set.ClientConfigs) < len(l.clientConfigs)
 	return set
 }
 
@@ -96,10 +101,27 @@ func (l *loader) addFile(f file) {
 	}
 	if f.err != nil {
 		l.errs = append(l.errs, input.Findingf(f.name, 0, "%v", f.err))
+		if errors.Is(f.err, errBeingWritten) || clientConfigKind().Match(f.data) {
+			l.clientConfigUnread = true
+		}
 		return
 	}
+	errsBefore, configsBefore := len(l.errs), len(l.clientConfigs)
+	l.addText(f.name, text)
+	decoded := len(l.clientConfigs) - configsBefore
+	if len(l.errs) > errsBefore && len(clientConfigKind().FindAllStringIndex(text, decoded+1)) > decoded {
+		l.clientConfigUnread = true
+	}
+}
+
+// clientConfigKind finds a client configuration in text that does not parse, also if the end of its kind is misspelt.
+var clientConfigKind = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?im)^[^#\n]*kind["']?\s*:\s*["']?LustreClient`)
+})
+
+func (l *loader) addText(name, text string) {
 	before := len(l.errs)
-	documents, errs := input.Documents(f.name, text)
+	documents, errs := input.Documents(name, text)
 	l.errs = append(l.errs, errs...)
 	saysSomething := false
 	for _, document := range documents {
@@ -113,7 +135,7 @@ func (l *loader) addFile(f file) {
 		}
 	}
 	if !saysSomething && len(l.errs) == before {
-		l.errs = append(l.errs, input.Findingf(f.name, 0, "the file holds no %s or %s; add one or, to want nothing, write {apiVersion: v1, kind: List, items: []}",
+		l.errs = append(l.errs, input.Findingf(name, 0, "the file holds no %s or %s; add one or, to want nothing, write {apiVersion: v1, kind: List, items: []}",
 			v1.FileSystemKind, v1.ClientConfigKind))
 	}
 }

@@ -14,4 +14,6 @@ type Set struct {
 	Problems []string
 	// Incomplete means that something could not be read, so a resource's absence is not its removal.
 	Incomplete bool
+	// ClientConfigMissing means that a client configuration is, or may well be, among what could not be read.
+	ClientConfigMissing bool
 }

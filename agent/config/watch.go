@@ -18,6 +18,8 @@ const (
 	settleTime = 300 * time.Millisecond
 )
 
+var errBeingWritten = errors.New("the file is still open for writing; it is read once it is closed")
+
 // Watch calls deliver with what [Load] makes of path: at once, and after each change. It returns when ctx ends.
 //
 // A file that is still open for writing, or was cut off within a line, makes the set incomplete and is not read.
@@ -87,7 +89,7 @@ func (w *watcher) load() Set {
 			f.err = checkRegular(f.path)
 		}
 		if f.err == nil && isOpenForWriting(f.path) {
-			f.err, w.busy = errors.New("the file is still open for writing; it is read once it is closed"), true
+			f.err, w.busy = errBeingWritten, true
 		}
 	}
 	files = readFiles(files)

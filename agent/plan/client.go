@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,6 +33,9 @@ func (a *Accepted) chooseClient(last *state.Config, set config.Set) {
 	var problem string
 	switch {
 	case set.Incomplete && a.Client.Name != "" && !listed:
+	case set.ClientConfigMissing && last == nil:
+		// The set's own problems have said why.
+		a.ClientError = "a LustreClientConfig could not be read: " + strings.Join(set.Problems[:min(len(set.Problems), 3)], "; ")
 	case len(matching) == 0:
 		a.Client = v1.LustreClientConfig{}
 	case len(matching) > 1 && matching[0].Spec.Priority == matching[1].Spec.Priority:
