@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/mountlog"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/lnet"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
@@ -68,6 +69,7 @@ func (a Attempt) logged(words ...string) string {
 
 // Diagnose names the cause of a failed mount. The errno decides, and the kernel's log tells apart what shares one.
 func Diagnose(a Attempt) snapshot.Verdict {
+	a.KernelLog = mountlog.WithoutOthers(a.KernelLog, a.Source)
 	is := func(errno syscall.Errno) bool { return errors.Is(a.Err, errno) }
 	switch version := a.versionComplaint(); {
 	case errors.Is(a.Err, context.DeadlineExceeded), errors.Is(a.Err, isolate.ErrBusy):
@@ -97,7 +99,6 @@ func Diagnose(a Attempt) snapshot.Verdict {
 		"check that the MGS runs on that server, and read the kernel logs of both")
 }
 
-// versionComplaint passes over complaints about another file system that was being mounted at the same time.
 func (a Attempt) versionComplaint() string {
 	for _, who := range []string{a.Source.FSName + "-", "MGS"} {
 		for _, complaint := range []string{"incompatible version", "is much older", "is much newer", "does not support feature"} {
@@ -111,7 +112,7 @@ func (a Attempt) versionComplaint() string {
 
 func (a Attempt) notFound() snapshot.Verdict {
 	name, dir := a.Source.FSName, a.Source.Subdirectory
-	const checkName = "check spec.name; on FSx it is the mount name, not the ID"
+	const checkName = "check the file system's name in the resource; on FSx it is the mount name, not the ID"
 	switch {
 	case dir == "" || a.logged("'"+name+"-client'") != "":
 		return Fault(snapshot.FileSystemNotFound, "the MGS knows no file system named "+name, checkName)

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/agent/internal/mountlog"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/internal/kmsg"
 )
@@ -49,7 +51,7 @@ var (
 // Table returns the host's mount table. It never waits on a server.
 func (m Mounts) Table() (Table, error) { return readTable(m.TablePath) }
 
-// Mount mounts Lustre. On failure it also returns what Lustre wrote to the kernel's log meanwhile.
+// Mount mounts Lustre. On failure it also returns what the kernel logged about this mount.
 //
 // When ctx ends Mount returns, but the kernel may still finish the work. Read the table to learn the outcome.
 func (m Mounts) Mount(ctx context.Context, request Request) (kernelLog []string, err error) {
@@ -94,9 +96,13 @@ func mountLustre(request Request) ([]string, error) {
 	}
 	log := kmsg.Open()
 	defer log.Close()
+	attempt := newAttempt(request)
 	if err := unix.Mount(request.Source, request.Path, "lustre", request.Flags, data); err != nil {
-		return aboutMounts(log.Lines()), err
+		return attempt.OwnLines(log.Lines()), err
 	}
+	// Only its peer group tells this mount's binds from those of another mount of the source. Under systemd it has one
+	// already. If this fails, the other's binds count as users too, which is safe.
+	_ = unix.Mount("", request.Path, "", unix.MS_SHARED, "")
 	return nil, nil
 }
 
@@ -115,12 +121,20 @@ func bindLustre(request Request, table Table) error {
 	return nil
 }
 
-func aboutMounts(log []string) []string {
-	const maxLines = 64
-	log = slices.DeleteFunc(log, func(line string) bool {
-		return !strings.HasPrefix(line, "Lustre") && !strings.HasPrefix(line, "LNet") && !strings.HasPrefix(line, "SELinux")
-	})
-	return log[:min(len(log), maxLines)]
+// newAttempt must be called before the mount, on the thread that makes it.
+func newAttempt(request Request) mountlog.Attempt {
+	source, _ := nid.ParseSource(request.Source) // The kernel refuses a bad one, and logs that on this thread.
+	attempt := mountlog.Attempt{Source: source, Options: request.Data, Thread: unix.Gettid(), IsProgram: isProgram}
+	superblocks, _ := os.ReadDir("/sys/fs/lustre/llite") // There may be none.
+	for _, superblock := range superblocks {
+		attempt.Earlier = append(attempt.Earlier, superblock.Name())
+	}
+	return attempt
+}
+
+func isProgram(thread int) bool {
+	process := host.Process(thread)
+	return process.Read("comm") != "" && !process.IsKernelThread()
 }
 
 func unmountLustre(request unmountRequest) (none, error) {
