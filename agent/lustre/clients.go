@@ -40,6 +40,7 @@ var (
 	tuneCall      = isolate.Register("tune", func(t Tuning) ([]Outcome, error) { return hostTree().tune(t), nil })
 	unwrittenCall = isolate.Register("unwritten", func(m Mount) (uint64, error) { return hostTree().unwritten(m) })
 	flushCall     = isolate.Register("flush", func(m Mount) (none, error) { return none{}, hostTree().flush(m) })
+	cutCall       = isolate.Register("cut", func(m Mount) (none, error) { return none{}, hostTree().cut(m) })
 	scanCall      = isolate.Register("scan-tasks", func(none) (Scan, error) { return scanTasks(), nil })
 )
 
@@ -107,6 +108,13 @@ func (c Clients) Unwritten(ctx context.Context, m Mount) (uint64, error) {
 // Flush has the kernel write those bytes, and waits for the servers. With a path it keeps the mount busy meanwhile.
 func (c Clients) Flush(ctx context.Context, m Mount) error {
 	_, err := flushCall.Do(ctx, c.Pool, m.Instance.name(), m)
+	return err
+}
+
+// Cut ends a superblock's connections for good, as a forced unmount does, and needs only its instance.
+// Whatever waits for its servers then fails, and unwritten data is lost. Other superblocks are not touched.
+func (c Clients) Cut(ctx context.Context, instance Instance) error {
+	_, err := cutCall.Do(ctx, c.Pool, instance.name(), Mount{Instance: instance})
 	return err
 }
 

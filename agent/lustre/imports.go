@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
@@ -130,6 +132,19 @@ func (t tree) reconnect(m Mount, targets []Import) error {
 			err = t.writeFile(m.dir(target)+"idle_connect", "1")
 		}
 		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// cut leaves the connection to the MGS, which superblocks share.
+func (t tree) cut(m Mount) error {
+	var errs []error
+	for _, target := range t.targets(m.Instance) {
+		err := t.writeFile(m.dir(target)+"active", "0")
+		// An unmount that the first writes have freed takes the other devices away.
+		if err != nil && !errors.Is(err, os.ErrNotExist) && !errors.Is(err, unix.ENODEV) {
+			errs = append(errs, fmt.Errorf("deactivate %s: %w", target.Target, err))
+		}
 	}
 	return errors.Join(errs...)
 }

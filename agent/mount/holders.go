@@ -22,6 +22,11 @@ func (m Mounts) Holders(ctx context.Context, path string) ([]snapshot.Task, erro
 	return holdersCall.Do(ctx, m.Pool, path, path)
 }
 
+// IsBindAt reports whether a holder is the host's bind at path.
+func IsBindAt(holder snapshot.Task, path string) bool { return holder.Command == bindCommand(path) }
+
+func bindCommand(path string) string { return "bind at " + path }
+
 func findHolders(path string) ([]snapshot.Task, error) {
 	hostTable, err := childTable()
 	if err != nil {
@@ -33,7 +38,7 @@ func findHolders(path string) ([]snapshot.Task, error) {
 	}
 	var holders []snapshot.Task
 	for _, bind := range bindsOf(ours, hostTable, hostTable) {
-		holders = append(holders, snapshot.Task{Command: "bind at " + bind.Path, PodUID: host.PodUID(bind.Path)})
+		holders = append(holders, snapshot.Task{Command: bindCommand(bind.Path), PodUID: host.PodUID(bind.Path)})
 	}
 	namespaces := newNamespaces(ours, hostTable)
 	for _, process := range host.Processes() {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"syscall"
@@ -15,15 +14,22 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lustre-agent/lustre-agent/agent/health"
-	"github.com/lustre-agent/lustre-agent/agent/plan"
+	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/mount"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
+// unmountLimit covers a disconnect from dead servers.
+const unmountLimit = 90 * time.Second
+
 type unmountResult struct {
-	Paths     []string        `json:"paths"`
-	Holders   []snapshot.Task `json:"holders"`
-	Forced    bool            `json:"forced"`
-	Unmounted bool            `json:"unmounted"`
+	Paths []string `json:"paths"`
+	// Detached are the former paths of superblocks that have left the mount table and live on.
+	Detached       []string        `json:"detached,omitempty"`
+	Holders        []snapshot.Task `json:"holders"`
+	UnwrittenBytes uint64          `json:"unwrittenBytes,omitempty"`
+	Forced         bool            `json:"forced"`
+	Unmounted      bool            `json:"unmounted"`
 }
 
 func newUnmountCommand() *cobra.Command {
@@ -44,66 +50,103 @@ func newUnmountCommand() *cobra.Command {
 			return err
 		}
 		defer m.close()
-		result, err := m.findMounts(cmd.Context(), args[0])
+		name := args[0]
+		targets, result, err := m.examine(cmd.Context(), name, *force)
 		if err != nil {
 			return err
 		}
-		result.Forced = *force
-		switch {
-		case len(result.Holders) > 0 && !*force:
-			err = fmt.Errorf("%s is in use by %s; stop those, or add --force to break them", args[0], health.Tasks(result.Holders))
-		case *force:
-			err = confirmForce(cmd, args[0], result.Holders, *yes)
+		if *force {
+			err = confirmForce(cmd, name, result, *yes)
+		} else {
+			err = checkUnused(name, result)
 		}
-		for _, path := range result.Paths {
-			if err == nil {
-				err = m.unmount(cmd.Context(), path, *force)
-			}
+		if err == nil {
+			err = m.unmountAll(cmd.Context(), targets, *force)
 		}
-		if result.Unmounted = err == nil; *format == outputJSON {
+		result.Unmounted = err == nil
+		if *format == outputJSON {
 			return errors.Join(err, printJSON(cmd.OutOrStdout(), result))
-		} else if err == nil {
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), "unmounted", strings.Join(result.Paths, " and "))
 		}
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprint(cmd.OutOrStdout(), result.summary())
 		return err
 	}
 	return cmd
 }
 
-// findMounts returns a file system's mounts and who uses them. It never waits on a server.
-func (m *machine) findMounts(ctx context.Context, name string) (unmountResult, error) {
-	result := unmountResult{Holders: []snapshot.Task{}}
-	machine := m.options.Host
-	records := m.options.Dirs.Open(machine.Facts.BootID, true).Boot.Get().Mounts
-	table, err := machine.Mounts.Table()
-	if err != nil {
-		return result, err
+func (r unmountResult) summary() string {
+	var text strings.Builder
+	if len(r.Paths) > 0 {
+		fmt.Fprintln(&text, "unmounted", strings.Join(r.Paths, " and "))
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	for _, key := range []string{name, name + "/ro"} {
-		if _, presence := plan.Find(records[key], table); presence == plan.Present {
-			holders, err := machine.Mounts.Holders(ctx, records[key].Path)
-			if err != nil {
-				return result, err
-			}
-			result.Paths, result.Holders = append(result.Paths, records[key].Path), append(result.Holders, holders...)
-		}
+	if r.Forced && len(r.Detached) > 0 {
+		fmt.Fprintln(&text, "cut the connections of what was mounted at", strings.Join(r.Detached, " and "))
 	}
-	if len(result.Paths) == 0 {
-		return result, badInput(fmt.Errorf("no file system named %q is mounted here; the agent knows of [%s]", name, strings.Join(slices.Sorted(maps.Keys(records)), ", ")))
-	}
-	return result, nil
+	return text.String()
 }
 
-func confirmForce(cmd *cobra.Command, name string, holders []snapshot.Task, yes bool) error {
+// examine finds what would go, and who and what would suffer.
+func (m *machine) examine(ctx context.Context, name string, force bool) (unmountTargets, unmountResult, error) {
+	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
+	defer cancel()
+	targets, err := m.findTargets(ctx, name)
+	if err != nil {
+		return targets, unmountResult{}, err
+	}
+	result := unmountResult{Paths: pathsOf(targets.mounted), Detached: pathsOf(targets.detached), Forced: force}
+	result.Holders, err = m.findHolders(ctx, result.Paths)
+	if err != nil {
+		return targets, result, err
+	}
+	affected := targets.mounted
+	if force {
+		affected = slices.Concat(targets.mounted, targets.detached)
+	}
+	aboutToGo := !force && len(result.Holders) == 0
+	result.UnwrittenBytes, err = m.countUnwritten(ctx, affected, aboutToGo)
+	return targets, result, err
+}
+
+func checkUnused(name string, found unmountResult) error {
+	switch {
+	case len(found.Holders) > 0:
+		return fmt.Errorf("%s is in use by %s; stop those, or add --force to break them", name, health.Tasks(found.Holders))
+	case found.UnwrittenBytes > 0:
+		return fmt.Errorf("%s has %s that its servers have not taken yet; bring them back in reach, or add --force to lose that",
+			name, formatSize(found.UnwrittenBytes))
+	case len(found.Paths) == 0:
+		return fmt.Errorf("%s has left the mount table, but a container still holds it or its unmount waits for the servers; "+
+			"wait, or add --force to cut its connections", name)
+	}
+	return nil
+}
+
+// formatSize rounds up, so that it never makes a loss look smaller.
+func formatSize(bytes uint64) string {
+	const kib, mib = 1 << 10, 1 << 20
+	if bytes < mib {
+		return fmt.Sprintf("%d KiB", (bytes+kib-1)/kib)
+	}
+	return fmt.Sprintf("%d MiB", (bytes+mib-1)/mib)
+}
+
+func confirmForce(cmd *cobra.Command, name string, found unmountResult, yes bool) error {
 	var question strings.Builder
-	fmt.Fprintf(&question, "Data that is not yet written to %s will be lost.\n", name)
-	if len(holders) > 0 {
+	fmt.Fprintf(&question, "Data that is not yet written to %s will be lost", name)
+	if found.UnwrittenBytes > 0 {
+		fmt.Fprintf(&question, ": %s now", formatSize(found.UnwrittenBytes))
+	}
+	question.WriteString(".\n")
+	if len(found.Holders)+len(found.Detached) > 0 {
 		question.WriteString("This will break:\n")
 	}
-	for _, holder := range holders {
+	for _, holder := range found.Holders {
 		fmt.Fprintf(&question, "  %s\n", health.Tasks([]snapshot.Task{holder}))
+	}
+	for _, path := range found.Detached {
+		fmt.Fprintf(&question, "  whatever still holds the mount that was at %s\n", path)
 	}
 	if !yes {
 		question.WriteString("Go on? [y/N] ")
@@ -126,14 +169,66 @@ func confirmForce(cmd *cobra.Command, name string, holders []snapshot.Task, yes 
 	return errors.New("nothing was unmounted; --yes skips the question")
 }
 
-func (m *machine) unmount(ctx context.Context, path string, force bool) error {
-	ctx, cancel := context.WithTimeout(ctx, 90*time.Second)
+// unmountAll goes on after a failure, so that one stuck mount does not shield the others.
+func (m *machine) unmountAll(ctx context.Context, targets unmountTargets, force bool) error {
+	var errs []error
+	if force {
+		for _, superblock := range targets.detached {
+			errs = append(errs, m.cut(ctx, superblock))
+		}
+	}
+	for _, target := range targets.mounted {
+		errs = append(errs, m.unmount(ctx, target.Path, force))
+	}
+	return errors.Join(errs...)
+}
+
+func (m *machine) cut(ctx context.Context, superblock lustre.Mount) error {
+	clients, isReal := m.options.Host.Clients.(lustre.Clients)
+	if !isReal {
+		return fmt.Errorf("a simulated node cannot cut what was mounted at %s", superblock.Path)
+	}
+	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
 	defer cancel()
-	switch err := m.options.Host.Mounts.Unmount(ctx, path, force); {
-	case errors.Is(err, syscall.EBUSY):
-		return fmt.Errorf("%s is in use, perhaps only by the agent's probe; try again, or add --force", path)
-	case err != nil:
-		return fmt.Errorf("unmount %s: %w", path, err)
+	if err := clients.Cut(ctx, superblock.Instance); err != nil {
+		return fmt.Errorf("cut the connections of what was mounted at %s: %w", superblock.Path, err)
 	}
 	return nil
+}
+
+// unmount tries again while it may be only the agent's probe that keeps the mount busy.
+func (m *machine) unmount(ctx context.Context, path string, force bool) error {
+	// A quick probe can end between the refusal and the search for it, but not every time.
+	const maxUnexplained, maxTries = 3, 20
+	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
+	defer cancel()
+	unexplained := 0
+	for range maxTries {
+		err := m.options.Host.Mounts.Unmount(ctx, path, force)
+		if err == nil {
+			return nil
+		}
+		if !errors.Is(err, syscall.EBUSY) {
+			return fmt.Errorf("unmount %s: %w", path, err)
+		}
+		if !m.endProbes(ctx, path) {
+			unexplained++
+		}
+		if unexplained == maxUnexplained {
+			return fmt.Errorf("%s has a user that only the kernel sees, such as a loop device, a memory map or a mount below it; "+
+				"end that, or add --force", path)
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
+	return fmt.Errorf("%s is held by a call of the agent's that the kernel will not end; try again, or add --force", path)
+}
+
+// endProbes reports whether it found one.
+func (m *machine) endProbes(ctx context.Context, path string) bool {
+	mounts, isReal := m.options.Host.Mounts.(mount.Mounts)
+	if !isReal {
+		return false
+	}
+	found, _ := mounts.EndProbes(ctx, path) // After a failed search the mount still counts as busy.
+	return found
 }
