@@ -186,3 +186,30 @@ func TestOnlyAWholeNoticeIsPassedOn(t *testing.T) {
 		t.Errorf("the import got %.40q (%t, %v)", text, ok, err)
 	}
 }
+
+func TestCheckOnlyTellsTheValueThatAWriteWouldReplace(t *testing.T) {
+	r := loadRecording(t, "2.15")
+	settings := []Setting{{Name: "osc.*.max_rpcs_in_flight", Value: "64"}}
+	checked := r.tune(Tuning{Mount: r.mount, CheckOnly: true, Settings: settings})[0]
+	written := r.tune(Tuning{Mount: r.mount, Settings: settings})[0]
+	if checked.Found != "32" || written.Replaced != "32" {
+		t.Errorf("the check gave %+v and the write %+v; want 32 found, then replaced", checked, written)
+	}
+}
+
+func TestUnwrittenAddsUpTheTargets(t *testing.T) {
+	r := loadRecording(t, "2.15")
+	for _, target := range r.targets(r.mount.Instance) {
+		file := r.dir + "/sys/fs/lustre/" + r.mount.dir(target) + dirtyFiles[target.Kind]
+		if err := os.WriteFile(file, []byte("4096\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if got, err := r.unwritten(r.mount); got != 3*4096 || err != nil {
+		t.Errorf("unwritten = %d, %v; want a page for each of 3 targets", got, err)
+	}
+	r.mount.Instance.ID = "0000000000000000"
+	if _, err := r.unwritten(r.mount); !errors.Is(err, os.ErrNotExist) {
+		t.Errorf("of an instance that has gone: %v; want ErrNotExist", err)
+	}
+}

@@ -87,6 +87,7 @@ func (s *site) start() (err error) {
 for source in %s %s %s; do
 	mount -t lustre $source /mnt
 	(cd /mnt; mkdir -p projects/a $(seq -f client%%g %d); echo a >projects/a/marker)
+	mkdir /mnt/on-mdt; lfs setstripe -E 1M -L mdt -E -1 -c 1 /mnt/on-mdt
 	umount /mnt
 done`, testfs, otherfs, splitfs, maxClients))
 	return err
