@@ -86,11 +86,18 @@ func TestUnmountCommand(t *testing.T) {
 			rig.WantText(t, c.Run(1, "unmount", "scratch"), "left the mount table")
 			rig.WantText(t, c.Run(0, "unmount", "scratch", "--force", "--yes"), "64 KiB", "cut the connections")
 			c.awaitSuperblocks(1)
-			c.want("1\n1", paramScript("[om][sd]c/*/active"))
+			// Only the twin's two devices stay, and they are not cut.
+			c.guest.Await(t, `test "$(cat /sys/fs/lustre/[om][sd]c/*/active | xargs)" = "1 1"`)
 			heal()
 			lab.Check(t, theSite(t).evict(lab.Context(t), c.guest.Addr()))
 		})
-		c.Start()
+		c.step("the agent's own probe is no user", func(t *testing.T, c client) {
+			c.Apply(0)
+			c.fault(dead)
+			c.Start() // An agent that starts sends a probe at once.
+			c.guest.Await(t, "ls -l /proc/[0-9]*/fd 2>/dev/null | grep -q ' %s$'", root)
+			c.Run(0, "unmount", "scratch")
+		})
 		c.step("force frees a writer whose mount has left the table", func(t *testing.T, c client) {
 			c.Await(rig.Working("scratch"))
 			c.sh("(cd %s; touch /tmp/in; while dd if=/dev/zero of=blocked bs=64K count=1 conv=fsync; do :; done; touch /tmp/freed) >/dev/null 2>&1 &\n"+
@@ -102,11 +109,6 @@ func TestUnmountCommand(t *testing.T) {
 			c.guest.Await(t, "test -e /tmp/freed")
 			heal()
 			c.Await(rig.Working("scratch"), rig.Working("twin"))
-		})
-		c.step("the agent's own probe is no user", func(t *testing.T, c client) {
-			c.fault(lab.Fault{Kind: lab.Blackhole, Server: firstAddr})
-			c.guest.Await(t, "ls -l /proc/[0-9]*/fd 2>/dev/null | grep -q ' %s$'", root)
-			c.Run(0, "unmount", "scratch")
 		})
 	})
 }
