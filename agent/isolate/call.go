@@ -21,7 +21,10 @@ type handler func(json.RawMessage) (json.RawMessage, error)
 var handlers = map[string]handler{}
 
 // Call is a function that runs in a child. Its request and response travel as JSON.
-type Call[Request, Response any] struct{ name string }
+type Call[Request, Response any] struct {
+	name     string
+	readOnly bool
+}
 
 // Register names a function that children can run. Call it when a package variable is initialised.
 // The function runs on the child's main thread, the only one that is in the host's mount namespace,
@@ -42,7 +45,14 @@ func Register[Request, Response any](name string, run func(Request) (Response, e
 		}
 		return encoded, runErr
 	}
-	return Call[Request, Response]{name}
+	return Call[Request, Response]{name: name}
+}
+
+// ReadOnly returns the call marked as one that changes nothing, so that it may run on after its deadline.
+// Its child is then killed by [Interrupt], and not at once.
+func (c Call[Request, Response]) ReadOnly() Call[Request, Response] {
+	c.readOnly = true
+	return c
 }
 
 // IsAmong reports whether this call, with this key, is in a list from [Pool.Stuck].
@@ -66,7 +76,7 @@ func (c Call[Request, Response]) Do(ctx context.Context, pool *Pool, key string,
 	if err != nil {
 		return response, fmt.Errorf("%s: %w", c.name, err)
 	}
-	answer, err := pool.do(ctx, message{Call: c.name, Key: key, Body: body})
+	answer, err := pool.do(ctx, message{Call: c.name, Key: key, Body: body, readOnly: c.readOnly})
 	if err != nil {
 		return response, err
 	}

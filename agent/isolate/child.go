@@ -13,13 +13,14 @@ import (
 
 // child is the agent's end of one child process.
 type child struct {
-	process   *os.Process
-	socket    *os.File
-	in        *json.Decoder
-	exited    chan struct{}
-	started   time.Time
-	idleSince time.Time
-	scoped    atomic.Bool
+	process      *os.Process
+	socket       *os.File
+	in           *json.Decoder
+	exited       chan struct{}
+	started      time.Time
+	idleSince    time.Time
+	scoped       atomic.Bool
+	interrupting atomic.Bool
 }
 
 func startChild(options Options) (*child, error) {
@@ -71,6 +72,19 @@ func (c *child) exchange(m message) (reply, error) {
 func (c *child) kill() {
 	_ = c.process.Kill()
 	_ = c.socket.Close()
+}
+
+// interrupt hangs up, and kills the child at the first moment when that ends its call.
+func (c *child) interrupt() {
+	_ = c.socket.Close()
+	if c.interrupting.Swap(true) {
+		return
+	}
+	go func() {
+		for !c.hasExited() && !Interrupt(c.process) {
+			time.Sleep(interruptRetry)
+		}
+	}()
 }
 
 func (c *child) hasExited() bool {

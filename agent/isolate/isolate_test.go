@@ -161,3 +161,20 @@ func TestStuckKnowsACallByItsEmptyMark(t *testing.T) {
 		t.Errorf("Stuck() = %+v; want only hang on /a", stuck)
 	}
 }
+
+func TestAReadOnlyCallThatIsGivenUpEndsToo(t *testing.T) {
+	pool := newPool(t, Options{})
+	marker := filepath.Join(t.TempDir(), "started")
+	ctx, cancel := context.WithCancel(t.Context())
+	result := make(chan error, 1)
+	go func() {
+		_, err := hangCall.ReadOnly().Do(ctx, pool, "/a", marker)
+		result <- err
+	}()
+	eventually(t, "the call starts", func() bool { _, err := os.Stat(marker); return err == nil })
+	cancel()
+	if err := <-result; !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v; want its context's error", err)
+	}
+	eventually(t, "the child ends", func() bool { return len(pool.Stuck()) == 0 })
+}

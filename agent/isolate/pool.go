@@ -88,12 +88,17 @@ func (p *Pool) do(ctx context.Context, m message) (reply, error) {
 		p.detachWhileAtWork(m.id(), c)
 	})
 	defer slow.Stop()
-	spare := context.AfterFunc(ctx, c.kill)
+	stop := c.kill
+	if m.readOnly {
+		stop = c.interrupt
+	}
+	spare := context.AfterFunc(ctx, stop)
 	answer, err := c.exchange(m)
 	if spare() && err == nil {
 		p.finish(m.id(), c)
 		return answer, nil
 	}
+	stop()
 	p.abandon(m.id(), c)
 	switch {
 	case err == nil:
@@ -175,9 +180,8 @@ func (p *Pool) finish(id string, c *child) {
 	}
 }
 
-// abandon kills a child and keeps its call's name taken until the kernel lets it go.
+// abandon keeps the name of a stopped child's call taken until the kernel lets it go.
 func (p *Pool) abandon(id string, c *child) {
-	c.kill()
 	p.mu.Lock()
 	p.calls[id].stuck = true
 	p.mu.Unlock()
@@ -231,7 +235,7 @@ func (p *Pool) updateInherited() {
 	p.inherited = dropEnded(p.inherited)
 }
 
-// Stuck lists the children that were killed and have not ended, and the calls that an earlier agent left in the kernel.
+// Stuck lists the children that were given up and have not ended, and the calls that an earlier agent left in the kernel.
 // It never waits.
 func (p *Pool) Stuck() []snapshot.StuckChild {
 	p.mu.Lock()

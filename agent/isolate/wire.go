@@ -13,6 +13,8 @@ type message struct {
 	Call string          `json:"call"`
 	Key  string          `json:"key"`
 	Body json.RawMessage `json:"body"`
+	// readOnly is for the pool, and is not sent.
+	readOnly bool
 }
 
 func (m message) id() string {

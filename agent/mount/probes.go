@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/lustre-agent/lustre-agent/agent/host"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 )
@@ -18,7 +16,7 @@ const slowProbe = time.Second
 
 var endProbesCall = isolate.Register("end-probes", endProbes)
 
-// EndProbes reports whether an agent's probe keeps the mount at path busy, and kills one that waits for a server.
+// EndProbes reports whether an agent's probe keeps the mount at path busy, and kills one whose request has timed out.
 // The agent takes that as a probe that failed, which it was about to be.
 func (m Mounts) EndProbes(ctx context.Context, path string) (found bool, err error) {
 	return endProbesCall.Do(ctx, m.Pool, path, path)
@@ -31,9 +29,14 @@ func endProbes(path string) (bool, error) {
 	}
 	time.Sleep(slowProbe)
 	for _, process := range probes {
-		if isProbing(process, path) {
-			_ = unix.Kill(int(process), unix.SIGKILL) // It may have ended meanwhile.
+		child, err := os.FindProcess(int(process))
+		if err != nil {
+			return true, err
 		}
+		if isProbing(process, path) {
+			isolate.Interrupt(child)
+		}
+		_ = child.Release()
 	}
 	return true, nil
 }

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,8 +21,12 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-// unmountLimit covers a disconnect from dead servers.
-const unmountLimit = 90 * time.Second
+const (
+	// unmountLimit covers a disconnect from dead servers.
+	unmountLimit = 90 * time.Second
+	// probeLimit covers a request's timeout. Until then a probe cannot be ended.
+	probeLimit = 3 * time.Minute
+)
 
 type unmountResult struct {
 	Paths []string `json:"paths"`
@@ -61,7 +67,7 @@ func newUnmountCommand() *cobra.Command {
 			err = checkUnused(name, result)
 		}
 		if err == nil {
-			err = m.unmountAll(cmd.Context(), targets, *force)
+			err = m.unmountAll(cmd.Context(), targets, *force, cmd.ErrOrStderr())
 		}
 		result.Unmounted = err == nil
 		if *format == outputJSON {
@@ -170,7 +176,7 @@ func confirmForce(cmd *cobra.Command, name string, found unmountResult, yes bool
 }
 
 // unmountAll goes on after a failure, so that one stuck mount does not shield the others.
-func (m *machine) unmountAll(ctx context.Context, targets unmountTargets, force bool) error {
+func (m *machine) unmountAll(ctx context.Context, targets unmountTargets, force bool, progress io.Writer) error {
 	var errs []error
 	if force {
 		for _, superblock := range targets.detached {
@@ -178,7 +184,7 @@ func (m *machine) unmountAll(ctx context.Context, targets unmountTargets, force 
 		}
 	}
 	for _, target := range targets.mounted {
-		errs = append(errs, m.unmount(ctx, target.Path, force))
+		errs = append(errs, m.unmount(ctx, target.Path, force, progress))
 	}
 	return errors.Join(errs...)
 }
@@ -197,28 +203,30 @@ func (m *machine) cut(ctx context.Context, superblock lustre.Mount) error {
 }
 
 // unmount tries again while it may be only the agent's probe that keeps the mount busy.
-func (m *machine) unmount(ctx context.Context, path string, force bool) error {
+func (m *machine) unmount(ctx context.Context, path string, force bool, progress io.Writer) error {
 	// A quick probe can end between the refusal and the search for it, but not every time.
-	const maxUnexplained, maxTries = 3, 20
-	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
-	defer cancel()
+	const maxUnexplained = 3
 	unexplained := 0
-	for range maxTries {
-		err := m.options.Host.Mounts.Unmount(ctx, path, force)
+	tellOfProbe := sync.OnceFunc(func() { _, _ = fmt.Fprintln(progress, "waiting for the agent's probe of", path, "to end") })
+	for start := time.Now(); time.Since(start) < probeLimit; time.Sleep(100 * time.Millisecond) {
+		callCtx, cancel := context.WithTimeout(ctx, unmountLimit)
+		err := m.options.Host.Mounts.Unmount(callCtx, path, force)
+		cancel()
 		if err == nil {
 			return nil
 		}
 		if !errors.Is(err, syscall.EBUSY) {
 			return fmt.Errorf("unmount %s: %w", path, err)
 		}
-		if !m.endProbes(ctx, path) {
-			unexplained++
+		if m.endProbes(ctx, path) {
+			tellOfProbe()
+			continue
 		}
+		unexplained++
 		if unexplained == maxUnexplained {
 			return fmt.Errorf("%s has a user that only the kernel sees, such as a loop device, a memory map or a mount below it; "+
 				"end that, or add --force", path)
 		}
-		time.Sleep(100 * time.Millisecond)
 	}
 	return fmt.Errorf("%s is held by a call of the agent's that the kernel will not end; try again, or add --force", path)
 }
@@ -229,6 +237,8 @@ func (m *machine) endProbes(ctx context.Context, path string) bool {
 	if !isReal {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(ctx, unmountLimit)
+	defer cancel()
 	found, _ := mounts.EndProbes(ctx, path) // After a failed search the mount still counts as busy.
 	return found
 }
