@@ -169,6 +169,13 @@ func testStage(t *testing.T, n *node, old, next string) {
 		}
 	})
 
+	run("modules that a refused driver takes with it are not listed as loaded", func(t *testing.T) {
+		got := n.stage(t, "ensure", modules.Wanted{Bundles: oldBundle, Parameters: parameters{"ksocklnd": {"credits": "-1"}}})
+		if loaded := n.loaded(t); got.Reason != snapshot.ParameterRejected || len(got.Loaded) != len(loaded) {
+			t.Errorf("got %+v with %v in the kernel; want ParameterRejected, and only those as loaded", got, loaded)
+		}
+	})
+
 	run("upgrade, and the way back", func(t *testing.T) {
 		n.Sh(t, "rm -rf /srv/bundle; mkdir -p /srv; cp -r %s /srv/bundle", oldBundle[0])
 		wanted := modules.Wanted{Bundles: []string{"/srv/bundle"}, Parameters: parameters{"ptlrpc": {"fail_in": standin.New}}}

@@ -3,6 +3,7 @@
 package node
 
 import (
+	"syscall"
 	"testing"
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -92,7 +93,9 @@ func TestUnmountCommand(t *testing.T) {
 			lab.Check(t, theSite(t).evict(lab.Context(t), c.guest.Addr()))
 		})
 		c.step("the agent's own probe is no user", func(t *testing.T, c client) {
-			c.Apply(0)
+			c.Start()
+			c.Await(rig.Ready)
+			c.Stop(syscall.SIGTERM)
 			c.fault(dead)
 			c.Start() // An agent that starts sends a probe at once.
 			c.guest.Await(t, "ls -l /proc/[0-9]*/fd 2>/dev/null | grep -q ' %s$'", root)
