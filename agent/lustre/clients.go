@@ -31,15 +31,16 @@ type targetRequest struct {
 var (
 	instancesCall = isolate.Register("instances", func(none) ([]Instance, error) { return hostTree().instances(), nil })
 	readCall      = isolate.Register("read", func(r readRequest) (Client, error) { return hostTree().read(r.Mount, r.Detailed) })
-	identifyCall  = isolate.Register("identify", func(r identifyRequest) (Instance, error) { return hostTree().identify(r.Mount, r.Claimed) })
-	probeCall     = isolate.Register("probe", func(m Mount) (none, error) { return none{}, hostTree().probe(m) })
-	spaceCall     = isolate.Register("space", space)
-	targetCall    = isolate.Register("target-space", func(r targetRequest) (Space, error) { return hostTree().targetSpace(r.Mount, r.Target) })
+	identifyCall  = isolate.Register("identify", func(r identifyRequest) (Instance, error) { return hostTree().identify(r.Mount, r.Claimed) }).ReadOnly()
+	probeCall     = isolate.Register("probe", func(m Mount) (none, error) { return none{}, hostTree().probe(m) }).ReadOnly()
+	spaceCall     = isolate.Register("space", space).ReadOnly()
+	targetCall    = isolate.Register("target-space", func(r targetRequest) (Space, error) { return hostTree().targetSpace(r.Mount, r.Target) }).ReadOnly()
 	reconnectCall = isolate.Register("reconnect", func(r targetsRequest) (none, error) { return none{}, hostTree().reconnect(r.Mount, r.Targets) })
 	noticeCall    = isolate.Register("pass-notices", func(notices []Notice) (none, error) { return none{}, hostTree().pass(notices) })
 	tuneCall      = isolate.Register("tune", func(t Tuning) ([]Outcome, error) { return hostTree().tune(t), nil })
 	unwrittenCall = isolate.Register("unwritten", func(m Mount) (uint64, error) { return hostTree().unwritten(m) })
 	flushCall     = isolate.Register("flush", func(m Mount) (none, error) { return none{}, hostTree().flush(m) })
+	cutCall       = isolate.Register("cut", func(m Mount) (none, error) { return none{}, hostTree().cut(m) })
 	scanCall      = isolate.Register("scan-tasks", func(none) (Scan, error) { return scanTasks(), nil })
 )
 
@@ -107,6 +108,13 @@ func (c Clients) Unwritten(ctx context.Context, m Mount) (uint64, error) {
 // Flush has the kernel write those bytes, and waits for the servers. With a path it keeps the mount busy meanwhile.
 func (c Clients) Flush(ctx context.Context, m Mount) error {
 	_, err := flushCall.Do(ctx, c.Pool, m.Instance.name(), m)
+	return err
+}
+
+// Cut ends a superblock's connections for good, as a forced unmount does, and needs only its instance.
+// Whatever waits for its servers then fails, and unwritten data is lost. Other superblocks are not touched.
+func (c Clients) Cut(ctx context.Context, instance Instance) error {
+	_, err := cutCall.Do(ctx, c.Pool, instance.name(), Mount{Instance: instance})
 	return err
 }
 
