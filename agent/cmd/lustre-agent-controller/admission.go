@@ -12,10 +12,10 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/controller/admission"
 )
 
-func init() {
+func admissionPart() part {
 	var address string
 	var options admission.Options
-	addPart(part{
+	return part{
 		name: "admission",
 		flags: func(flags *pflag.FlagSet) {
 			flags.StringVar(&address, "admission-listen", "", "address of the admission webhooks, such as :9443; empty for none")
@@ -38,5 +38,5 @@ func init() {
 			}
 			return admission.Setup(ctx, mgr, options)
 		},
-	})
+	}
 }

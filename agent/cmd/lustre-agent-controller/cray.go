@@ -14,9 +14,9 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/controller/cray"
 )
 
-func init() {
+func crayPart() part {
 	var trusted []string
-	addPart(part{
+	return part{
 		name: "cray",
 		flags: func(flags *pflag.FlagSet) {
 			flags.Func("cray-namespaces", "`namespaces` whose lus.cray.hpe.com file systems are trusted and mounted, comma-separated", func(list string) error {
@@ -37,5 +37,5 @@ func init() {
 			}
 			return cray.Setup(mgr, trusted)
 		},
-	})
+	}
 }

@@ -13,9 +13,9 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/controller/fsx"
 )
 
-func init() {
+func fsxPart() part {
 	var f fsxFlags
-	addPart(part{name: "fsx", flags: f.declare, check: f.check, setup: f.setup})
+	return part{name: "fsx", flags: f.declare, check: f.check, setup: f.setup}
 }
 
 type fsxFlags struct {

@@ -33,12 +33,13 @@ const (
 type settings struct {
 	controller.Options
 	kubeconfig string
+	parts      []part
 	disabled   []string
 	logLevel   slog.Level
 }
 
 func (s settings) enabled() []part {
-	return slices.DeleteFunc(slices.Clone(parts), func(p part) bool { return slices.Contains(s.disabled, p.name) })
+	return slices.DeleteFunc(slices.Clone(s.parts), func(p part) bool { return slices.Contains(s.disabled, p.name) })
 }
 
 func main() {
@@ -65,7 +66,8 @@ func main() {
 }
 
 func parseFlags(args []string) (settings, error) {
-	var s settings
+	s := settings{parts: allParts()}
+	names := partNames(s.parts)
 	flags := pflag.NewFlagSet("lustre-agent controller", pflag.ContinueOnError)
 	flags.Usage = func() {
 		fmt.Printf("Run the cluster-wide part: fleet status, volumes, admission and FSx.\n\nUsage:\n  lustre-agent controller [flags]\n\nFlags:\n%s", flags.FlagUsages())
@@ -75,9 +77,9 @@ func parseFlags(args []string) (settings, error) {
 	flags.BoolVar(&s.LeaderElect, "leader-elect", true, "act only while holding the lease "+controller.LeaseName)
 	flags.StringVar(&s.HealthAddress, "health-listen", ":9989", "address of /healthz and /readyz; empty for none")
 	flags.StringVar(&s.MetricsAddress, "metrics-listen", ":9990", "address of /metrics; empty for none")
-	flags.StringSliceVar(&s.disabled, "disable", nil, "parts to leave out: "+strings.Join(partNames(), ", "))
+	flags.StringSliceVar(&s.disabled, "disable", nil, "parts to leave out: "+strings.Join(names, ", "))
 	flags.TextVar(&s.logLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
-	for _, p := range parts {
+	for _, p := range s.parts {
 		if p.flags != nil {
 			p.flags(flags)
 		}
@@ -89,8 +91,8 @@ func parseFlags(args []string) (settings, error) {
 		return s, fmt.Errorf("unexpected argument %q: the controller takes only flags", flags.Arg(0))
 	}
 	for _, name := range s.disabled {
-		if !slices.Contains(partNames(), name) {
-			return s, fmt.Errorf("--disable: there is no part %q; choose from %s", name, strings.Join(partNames(), ", "))
+		if !slices.Contains(names, name) {
+			return s, fmt.Errorf("--disable: there is no part %q; choose from %s", name, strings.Join(names, ", "))
 		}
 	}
 	if s.Namespace == "" {

@@ -7,9 +7,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/lustre-agent/lustre-agent/agent/controller"
+	"github.com/lustre-agent/lustre-agent/agent/controller/directories"
+	"github.com/lustre-agent/lustre-agent/agent/controller/fleet"
+	"github.com/lustre-agent/lustre-agent/agent/controller/volumes"
 )
 
-// part is one job of the controller. Its file calls [addPart] from init. Only name and setup are needed.
+// part is one job of the controller. Only name and setup are needed.
 type part struct {
 	// name is what --disable calls it.
 	name string
@@ -23,11 +26,31 @@ type part struct {
 	setup func(context.Context, manager.Manager, controller.Options) error
 }
 
-var parts []part
+// allParts lists the controller's jobs, in the order in which they are set up.
+func allParts() []part {
+	return []part{
+		admissionPart(),
+		crayPart(),
+		{name: "fleet", setup: setUpFleet},
+		fsxPart(),
+		{name: "volumes", setup: setUpVolumes},
+		{name: "directories", setup: setUpDirectories},
+	}
+}
 
-func addPart(p part) { parts = append(parts, p) }
+func setUpFleet(ctx context.Context, mgr manager.Manager, options controller.Options) error {
+	return fleet.Setup(ctx, mgr, fleet.DefaultOptions(options.Namespace))
+}
 
-func partNames() []string {
+func setUpVolumes(_ context.Context, mgr manager.Manager, _ controller.Options) error {
+	return volumes.Setup(mgr)
+}
+
+func setUpDirectories(ctx context.Context, mgr manager.Manager, _ controller.Options) error {
+	return directories.Setup(ctx, mgr)
+}
+
+func partNames(parts []part) []string {
 	names := make([]string, len(parts))
 	for i, p := range parts {
 		names[i] = p.name
