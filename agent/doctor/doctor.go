@@ -66,7 +66,7 @@ func Examine(node *snapshot.Node) Report {
 		add(judged("lnet", node.LNet.Verdict)...)
 	}
 	for _, fs := range slices.Concat(node.FileSystems, node.Foreign) {
-		for _, link := range chain(fs) {
+		for _, link := range append(chain(withEveryTunable(node, fs)), holderLinks(fs)...) {
 			link.FileSystem = fs.Name
 			add(link)
 		}
@@ -133,6 +133,23 @@ func chain(fs snapshot.FileSystem) []Link {
 		port.Result, port.Evidence = Warning, port.Evidence+", but not on "+brief(closed)
 	}
 	return append(links, warnings("health", fs.Verdict)...)
+}
+
+// holderLinks names each pod and each process of the host that an unmount waits for.
+func holderLinks(fs snapshot.FileSystem) (links []Link) {
+	for _, task := range fs.Holders {
+		link := Link{Name: "holder", Result: Warning, Evidence: task.Command}
+		switch pod := cmp.Or(task.Pod, task.PodUID); {
+		case pod != "":
+			link.Evidence = "pod " + pod
+		case task.PID != 0:
+			link.Evidence += fmt.Sprintf(" (pid %d)", task.PID)
+		}
+		if !slices.Contains(links, link) {
+			links = append(links, link)
+		}
+	}
+	return links
 }
 
 // resting reports whether a file system is unmounted, or about to be, on purpose.

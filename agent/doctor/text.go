@@ -103,6 +103,7 @@ func WriteStatus(w io.Writer, node *snapshot.Node) error {
 	}
 	required, down := 0, 0
 	for _, fs := range slices.Concat(node.FileSystems, node.Foreign) {
+		fs = withEveryTunable(node, fs)
 		failure := Broken
 		if resting(fs) {
 			failure = Skipped
@@ -163,10 +164,5 @@ func nodeNotes(node *snapshot.Node) (notes []snapshot.Impairment) {
 			Reason: snapshot.Unresponsive, Message: fmt.Sprintf("%s (pid %d) has not returned%s", child.Call, child.PID, age(node.Time, child.Since)),
 		})
 	}
-	for _, tunable := range node.Tunables {
-		if tunable.State != snapshot.TunableApplied {
-			notes = append(notes, snapshot.Impairment{Reason: snapshot.TunableNotApplied, Message: tunable.Name + ": " + tunable.Message})
-		}
-	}
-	return notes
+	return append(notes, tunableNotes(node, "", node.Tunables)...)
 }

@@ -71,11 +71,15 @@ type Node struct {
 	Problems    []string                 `json:"problems,omitempty"`
 	// TakenPort is the agent's HTTP port, while something else on the node has it.
 	TakenPort int `json:"takenPort,omitempty"`
+	// MoreBadTunables counts those that the report had no room for.
+	MoreBadTunables int `json:"moreBadTunables,omitempty"`
 
 	object *corev1.Node
 	report report.Node
 	// blocker is what keeps every file system from the node, if anything does.
 	blocker *State
+	// silent means that the report is missing, or may no longer be true.
+	silent bool
 }
 
 // HasAgent says whether an agent has ever reported on the node, or something has claimed that one did.
@@ -99,7 +103,8 @@ func NodeOf(object *corev1.Node) Node {
 		AgentVersion: r.Agent, Simulated: r.Simulated, ObserveOnly: r.ObserveOnly,
 		FileSystems: make(map[string]State, len(r.FileSystems)),
 		Pending:     r.Pending, NextKernels: r.NextKernels, Problems: r.Problems, TakenPort: r.TakenPort,
-		object: object, report: r,
+		MoreBadTunables: r.MoreBadTunables,
+		object:          object, report: r,
 	}
 	mounts := report.Condition(object, v1.ConditionMountsReady)
 	silent := true
@@ -117,6 +122,7 @@ func NodeOf(object *corev1.Node) Node {
 		silent, n.blocker = false, failedStage(object)
 	}
 
+	n.silent = silent
 	n.State = stateOf(mounts)
 	if n.blocker != nil {
 		*n.blocker = n.blocker.checked()

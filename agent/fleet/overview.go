@@ -21,16 +21,21 @@ type Overview struct {
 	NodesWithoutAgent int    `json:"nodesWithoutAgent"`
 	// Failures are the nodes' own, which no file system is to blame for.
 	Failures []Failure `json:"failures"`
+	// BadTunables are those that some node could not set, each with the resource that asks for it.
+	BadTunables []BadTunable `json:"badTunables,omitempty"`
 }
 
 // FileSystem is a file system's place in an [Overview].
 type FileSystem struct {
 	Tally
+	Progress
 	Source string `json:"source"`
 	// Status is what the resource's Ready condition says, or soon will.
 	Status State `json:"status"`
 	// Warnings are about settings that will cause trouble. They do not count against readiness.
 	Warnings []State `json:"warnings,omitempty"`
+	// Servers is there while the file system is in maintenance.
+	Servers *ServerUse `json:"servers,omitempty"`
 }
 
 // InService says whether the file system is meant to work now.
@@ -57,7 +62,7 @@ func OverviewOf(fileSystems []*v1.LustreFileSystem, objects []*corev1.Node) Over
 	served := true
 	for _, fs := range fileSystems {
 		tally := TallyOf(fs, o.Nodes)
-		entry := FileSystem{Tally: tally, Status: Readiness(fs, tally, o.Nodes)}
+		entry := FileSystem{Tally: tally, Progress: ProgressOf(fs, o.Nodes), Status: Readiness(fs, tally, o.Nodes)}
 		if source, err := fs.MountSource(); err == nil {
 			entry.Source = source.String()
 		}
@@ -67,6 +72,12 @@ func OverviewOf(fileSystems []*v1.LustreFileSystem, objects []*corev1.Node) Over
 		served = served && (!entry.InService() || entry.Status.Ready || entry.Status.Reason == NoNodes)
 		o.FileSystems = append(o.FileSystems, entry)
 	}
+	for i, fs := range fileSystems {
+		if fs.Spec.Maintenance {
+			o.FileSystems[i].Servers = serverUse(fs, fileSystems, o.FileSystems)
+		}
+	}
+	o.BadTunables = badTunablesOf(o.Nodes)
 	slices.SortFunc(o.FileSystems, func(a, b FileSystem) int { return cmp.Compare(a.Name, b.Name) })
 
 	var failures failureSet

@@ -42,25 +42,56 @@ func StatusOf(fs *v1.LustreFileSystem, nodes []Node, now metav1.Time) v1.FileSys
 	for _, failure := range tally.Failures[:min(len(tally.Failures), maxReasons)] {
 		status.Reasons = append(status.Reasons, v1.ReasonCount{Reason: string(failure.Reason), Nodes: int32(len(failure.Nodes))})
 	}
-	state := Readiness(fs, tally, nodes)
-	ready := metav1.Condition{
-		Type: v1.ConditionReady, Status: metav1.ConditionFalse, Reason: string(state.Reason),
-		Message: report.Clip(state.Message, maxMessage), ObservedGeneration: fs.Generation, LastTransitionTime: now,
+	progress := ProgressOf(fs, nodes)
+	status.NodesUpdated = new(int32(progress.Updated))
+	status.NodesMounted = new(int32(progress.Mounted))
+
+	ready := Readiness(fs, tally, nodes)
+	if ready.Reason == Outage && progress.Mounted == 0 {
+		ready.Next = "no node has it mounted, so check the address in the spec; if that is right, " + ready.Next
+	}
+	conditions := conditionList{list: &status.Conditions, generation: fs.Generation, now: now}
+	conditions.set(v1.ConditionReady, &ready)
+	conditions.set(v1.ConditionUpdated, new(progress.state(tally.Wanted)))
+	conditions.set(v1.ConditionTunablesApplied, fileSystemTunables(fs, nodes))
+	conditions.set(conditionAutoscalable, autoscalingWarning(fs, nodes))
+	return status
+}
+
+// ClientConfigStatusOf returns what a client configuration's status should be.
+func ClientConfigStatusOf(config *v1.LustreClientConfig, nodes []Node, now metav1.Time) v1.ClientConfigStatus {
+	status := *config.Status.DeepCopy()
+	conditions := conditionList{list: &status.Conditions, generation: config.Generation, now: now}
+	conditions.set(v1.ConditionTunablesApplied, clientConfigTunables(config, nodes))
+	return status
+}
+
+// conditionList edits the conditions of one resource.
+type conditionList struct {
+	list       *[]metav1.Condition
+	generation int64
+	now        metav1.Time
+}
+
+// set removes the condition if state is nil. Long evidence is cut before the next step is.
+func (c conditionList) set(kind string, state *State) {
+	if state == nil {
+		meta.RemoveStatusCondition(c.list, kind)
+		return
+	}
+	next := ""
+	if state.Next != "" {
+		next = report.Clip(report.NextStep+state.Next, maxMessage/2)
+	}
+	condition := metav1.Condition{
+		Type: kind, Status: metav1.ConditionFalse, Reason: string(state.Reason),
+		Message:            report.Clip(state.Message, maxMessage-len(next)) + next,
+		ObservedGeneration: c.generation, LastTransitionTime: c.now,
 	}
 	if state.Ready {
-		ready.Status = metav1.ConditionTrue
+		condition.Status = metav1.ConditionTrue
 	}
-	meta.SetStatusCondition(&status.Conditions, ready)
-
-	if warning := autoscalingWarning(fs, nodes); warning != nil {
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: conditionAutoscalable, Status: metav1.ConditionFalse, Reason: string(warning.Reason),
-			Message: warning.Message + report.NextStep + warning.Next, ObservedGeneration: fs.Generation, LastTransitionTime: now,
-		})
-	} else {
-		meta.RemoveStatusCondition(&status.Conditions, conditionAutoscalable)
-	}
-	return status
+	meta.SetStatusCondition(c.list, condition)
 }
 
 // Readiness judges a file system as a whole. It is ready when it is so on every node that wants it.
@@ -82,9 +113,11 @@ func Readiness(fs *v1.LustreFileSystem, tally Tally, nodes []Node) State {
 	case fs.Spec.Maintenance:
 		return State{Reason: snapshot.Maintenance, Message: "spec.maintenance is set, so it takes no new pods"}
 	case isOut:
-		return State{Reason: Outage, Message: fmt.Sprintf("%s; the servers fail %s: %s", count, CountNodes(out), commonest.describe())}
+		message := fmt.Sprintf("%s; %s cannot use the servers: %s", count, CountNodes(out), commonest.describe())
+		return State{Reason: Outage, Message: message, Next: commonest.Next}
 	case len(tally.Failures) > 0:
-		return State{Reason: tally.Failures[0].Reason, Message: count + "; " + tally.Failures[0].describe()}
+		failure := tally.Failures[0]
+		return State{Reason: failure.Reason, Message: count + "; " + failure.describe(), Next: failure.Next}
 	case tally.Wanted == 0 && tally.Idle > 0:
 		return State{Ready: true, Reason: snapshot.Idle, Message: fmt.Sprintf("no pod uses it; %s can mount it on demand", CountNodes(tally.Idle))}
 	case tally.Wanted == 0:

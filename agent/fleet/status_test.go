@@ -112,7 +112,7 @@ func TestTheStatusStaysUnder2KiB(t *testing.T) {
 		fs.DeletionTimestamp = deleted
 		text, err := json.Marshal(StatusOf(fs, nodes, metav1.Now()))
 		// The rest is room for what the FSx part writes.
-		if err != nil || len(text) > 1200 || deleted != nil && !strings.Contains(string(text), AnnotationSkipNodes) {
+		if err != nil || len(text) > 1400 || deleted != nil && !strings.Contains(string(text), AnnotationSkipNodes) {
 			t.Errorf("%d bytes, %v: %s", len(text), err, text)
 		}
 	}

@@ -42,6 +42,36 @@ func written(t interface{ Fatal(...any) }, node *corev1.Node, state *snapshot.No
 	return result
 }
 
+func edited(change func(*snapshot.FileSystem)) *snapshot.Node {
+	return stateWith(snapshot.Mounted, func(s *snapshot.Node) { change(&s.FileSystems[0]) })
+}
+
+func failedEdit(reason snapshot.Reason) *snapshot.Node {
+	return edited(func(fs *snapshot.FileSystem) { fs.FailedChange = &snapshot.Verdict{Reason: reason} })
+}
+
+func heldBy(pods ...string) *snapshot.Node {
+	return edited(func(fs *snapshot.FileSystem) {
+		fs.Degraded = []snapshot.Impairment{{Reason: snapshot.RemountPending}}
+		for i, pod := range pods {
+			fs.Holders = append(fs.Holders, snapshot.Task{PID: i, Pod: pod})
+		}
+	})
+}
+
+func connected(reason snapshot.Reason) *snapshot.Node {
+	return stateWith(reason, func(s *snapshot.Node) {
+		s.FileSystems[0].Connected = true
+		s.FileSystems[0].Maintenance = reason == snapshot.Maintenance
+	})
+}
+
+func badTunable(message string) *snapshot.Node {
+	return edited(func(fs *snapshot.FileSystem) {
+		fs.Tunables = []snapshot.Tunable{{Name: "osc.*.checksums", State: snapshot.TunableRejected, Message: message}}
+	})
+}
+
 func TestUrgency(t *testing.T) {
 	up, out := stateWith(snapshot.Mounted), stateWith(snapshot.ServerUnreachable)
 	for _, tt := range []struct {
@@ -64,6 +94,20 @@ func TestUrgency(t *testing.T) {
 		{"another address is tried", out, stateWith(snapshot.ServerUnreachable, func(s *snapshot.Node) { s.FileSystems[0].Source = "10.0.0.2@tcp:/testfs" }), immediate},
 		{"a reboot", up, stateWith(snapshot.Mounted, func(s *snapshot.Node) { s.BootID = "boot-2" }), immediate},
 		{"a pending upgrade", up, stateWith(snapshot.Mounted, func(s *snapshot.Node) { s.Modules.Pending = &snapshot.PendingUpgrade{} }), immediate},
+		{"an edit is taken up", up, edited(func(fs *snapshot.FileSystem) { fs.Revision = "2" }), fleetWide},
+		{"an edit works", up, edited(func(fs *snapshot.FileSystem) { fs.Updated = true }), fleetWide},
+		{"an edit fails", up, failedEdit(snapshot.ServerUnreachable), fleetWide},
+		{"it fails in another stage of an outage", failedEdit(snapshot.ServerUnreachable), failedEdit(snapshot.ConnectionRefused), detail},
+		{"it fails for another cause", failedEdit(snapshot.ServerUnreachable), failedEdit(snapshot.OptionRejected), fleetWide},
+		{"the first holders", heldBy(), heldBy("a/one"), fleetWide},
+		{"holders come and go", heldBy("a/one"), heldBy("a/two", "a/three"), detail},
+		{"a holder starts another process", heldBy("a/one", "a/two"), heldBy("a/two", "a/one", "a/one"), upToDate},
+		{"the old mount goes", heldBy("a/one"), up, fleetWide},
+		{"pods come and go", up, edited(func(fs *snapshot.FileSystem) { fs.Pods = []string{"a/one"} }), upToDate},
+		{"an attempt to mount connects", out, connected(snapshot.ServerUnreachable), upToDate},
+		{"the last mount goes in maintenance", connected(snapshot.Maintenance), stateWith(snapshot.Maintenance), fleetWide},
+		{"a bad tunable", up, badTunable("it is 8"), fleetWide},
+		{"its message", badTunable("it is 8"), badTunable("it is 9"), detail},
 		{"a file system goes", up, stateWith(snapshot.Mounted, func(s *snapshot.Node) { s.FileSystems = nil }), immediate},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -87,7 +131,12 @@ func TestOneWriteSettlesAnyState(t *testing.T) {
 			state := &snapshot.Node{Mounts: verdict.Draw(t, "mounts"), Problems: rapid.SliceOfN(text, 0, 6).Draw(t, "problems")}
 			state.Modules.Version = text.Draw(t, "version")
 			for _, name := range rapid.SliceOfN(rapid.StringMatching(`[a-z0-9./-]{0,70}`), 0, 3).Draw(t, "names") {
-				state.FileSystems = append(state.FileSystems, snapshot.FileSystem{Name: name, Verdict: verdict.Draw(t, "verdict")})
+				word := text.Draw(t, "word")
+				state.FileSystems = append(state.FileSystems, snapshot.FileSystem{
+					Name: name, Verdict: verdict.Draw(t, "verdict"), FailedChange: rapid.Ptr(verdict, true).Draw(t, "edit"),
+					Holders:  []snapshot.Task{{Command: word}, {Pod: word}},
+					Tunables: []snapshot.Tunable{{Name: word, Value: word, Message: word}},
+				})
 			}
 			node = written(t, node, state)
 			if u := urgencyOf(shownOn(node), wantedOn(node, state, "", "")); u != upToDate {
@@ -106,9 +155,13 @@ func TestTheReportIsBoundedAtTheLimitOfFileSystems(t *testing.T) {
 	for i := range 256 {
 		state.FileSystems = append(state.FileSystems, snapshot.FileSystem{
 			Name: fmt.Sprintf("%063d", i), Source: long, Verdict: snapshot.Verdict{Reason: snapshot.TargetsUnavailable, Message: long, Next: long},
+			Revision: "01234567", Updated: true, Mounted: true,
+			FailedChange: &snapshot.Verdict{Reason: snapshot.ServerUnreachable, Message: long, Next: long},
+			Holders:      []snapshot.Task{{Pod: long}, {PodUID: long}, {Command: long}},
+			Tunables:     []snapshot.Tunable{{Name: long, Value: long, Message: long, SetBy: "LustreFileSystem"}},
 		})
 	}
-	if size := len(wantedOn(&corev1.Node{}, state, "", "").report.Encode()); size > 40<<10 {
-		t.Errorf("the report has %d bytes; want at most 40 KiB", size)
+	if size := len(wantedOn(&corev1.Node{}, state, "", "").report.Encode()); size > 96<<10 {
+		t.Errorf("the report has %d bytes; want at most 96 KiB", size)
 	}
 }

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -15,7 +16,7 @@ const (
 	upToDate urgency = iota
 	// detail changes no verdict: a message, an impairment, or one stage of an outage giving way to the next.
 	detail
-	// fleetWide is the start or the end of an outage, which every node sees at about the same time.
+	// fleetWide is what every node sees at about the same time: the start or the end of an outage, or a step of an edit.
 	fleetWide
 	// immediate is this node's own news, or the correction of a stale or foreign value.
 	immediate
@@ -27,6 +28,9 @@ func urgencyOf(shown, wanted appearance) urgency {
 		return immediate
 	}
 	result := upToDate
+	if !slices.EqualFunc(shown.report.BadTunables, wanted.report.BadTunables, report.BadTunable.SameSetting) {
+		result = fleetWide
+	}
 	for name, now := range wanted.report.FileSystems {
 		result = max(result, fileSystemUrgency(shown.report.FileSystems[name], now))
 	}
@@ -51,9 +55,29 @@ func fileSystemUrgency(before, now report.FileSystem) urgency {
 	case before.Source != "" && now.Source != "" && before.Source != now.Source:
 		// Someone is trying another address, and waits to see what comes of it.
 		return immediate
+	case changeMoved(before, now):
+		return fleetWide
 	default:
 		return upToDate
 	}
+}
+
+// changeMoved reports whether an edit or an unmount has taken a step.
+// That there are holders is a step. Which they are is a detail, since pods come and go.
+func changeMoved(before, now report.FileSystem) bool {
+	return before.Revision != now.Revision ||
+		before.Updated != now.Updated ||
+		before.Connected != now.Connected ||
+		before.KeepsOldMount() != now.KeepsOldMount() ||
+		!sameFailure(before.FailedChange, now.FailedChange) ||
+		len(before.Holders) == 0 && len(now.Holders) > 0
+}
+
+func sameFailure(before, now *report.FailedChange) bool {
+	if before == nil || now == nil {
+		return before == now
+	}
+	return sameReason(before.Reason, now.Reason)
 }
 
 func sameVerdict(before, now condition) bool {
@@ -72,5 +96,7 @@ func sameNodeFacts(before, now report.Node) bool {
 		before.KubeletBoot = ""
 	}
 	before.FileSystems, now.FileSystems = nil, nil
+	before.BadTunables, now.BadTunables = nil, nil
+	before.MoreBadTunables, now.MoreBadTunables = 0, 0
 	return before.Encode() == now.Encode()
 }

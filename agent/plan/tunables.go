@@ -17,6 +17,8 @@ type Tunable struct {
 	FromServer  bool
 	// Optional ones are not reported where the client lacks them.
 	Optional bool
+	// SetBy is the kind of the resource that asks for it. It is empty for a setting from a server.
+	SetBy string
 }
 
 // Tunables returns the settings for one mount or, with no file system, for the whole node.
@@ -35,10 +37,10 @@ func Tunables(pushed map[string]string, client v1.ClientConfigSpec, facts host.F
 	settings := profileOf(client, facts)
 	// A server sends the same list to every node, other servers and other file systems' settings included.
 	add(pushed, func(t *Tunable) { t.FromServer, t.Optional = true, true })
-	add(settings.Tunables, func(t *Tunable) { t.Optional = settings.Optional[t.Name] })
-	add(client.Tunables, func(*Tunable) {})
+	add(settings.Tunables, func(t *Tunable) { t.SetBy, t.Optional = v1.ClientConfigKind, settings.Optional[t.Name] })
+	add(client.Tunables, func(t *Tunable) { t.SetBy = v1.ClientConfigKind })
 	if fs != nil {
-		add(fs.Spec.Tunables, func(*Tunable) {})
+		add(fs.Spec.Tunables, func(t *Tunable) { t.SetBy = v1.FileSystemKind })
 	}
 	return list
 }
@@ -78,7 +80,10 @@ func ReadOutcomes(wanted []Tunable, written state.Tunables, fresh bool, outcomes
 			continue
 		}
 		t, before := wanted[at], written[outcome.Name]
-		tuned.Report = append(tuned.Report, snapshot.Tunable{Name: t.Name, Value: t.Value, FromServer: t.FromServer, State: outcome.State, Message: outcome.Message})
+		tuned.Report = append(tuned.Report, snapshot.Tunable{
+			Name: t.Name, Value: t.Value, FromServer: t.FromServer, SetBy: t.SetBy,
+			State: outcome.State, Message: outcome.Message,
+		})
 		if outcome.Changed && !fresh && before.Value == t.Value {
 			tuned.Drifted = append(tuned.Drifted, t.Name)
 		}

@@ -121,4 +121,7 @@ type Tunable struct {
 	FromServer bool         `json:"fromServer,omitempty"`
 	State      TunableState `json:"state"`
 	Message    string       `json:"message,omitempty"`
+	// SetBy is the kind of the resource that asks for it: the LustreFileSystem that lists it, or the node's
+	// LustreClientConfig. It is empty for a setting from a server.
+	SetBy string `json:"setBy,omitempty"`
 }

@@ -36,6 +36,14 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.nodesUpdated
+      name: Nodes Updated
+      priority: 1
+      type: integer
+    - jsonPath: .status.nodesMounted
+      name: Nodes Mounted
+      priority: 1
+      type: integer
     - jsonPath: .spec.mgsNids
       name: MGS
       priority: 1
@@ -372,8 +380,9 @@ spec:
             description: Status is written by the controller.
             properties:
               conditions:
-                description: Conditions has Ready, for kubectl wait. Autoscalable
-                  is there, and False, while scheduling Label meets a node of Karpenter's.
+                description: |-
+                  Conditions has Ready and Updated, for kubectl wait.
+                  TunablesApplied, CRDsUpToDate and Autoscalable are warnings, and are there only while they are False.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -458,8 +467,20 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              nodesMounted:
+                description: |-
+                  NodesMounted is how many nodes still have the file system mounted, wanted or not.
+                  A node whose agent is older or silent counts. Absent means unknown.
+                format: int32
+                type: integer
               nodesReady:
                 description: NodesReady is how many of them report it ready.
+                format: int32
+                type: integer
+              nodesUpdated:
+                description: |-
+                  NodesUpdated is how many of the wanted nodes give new pods the present spec.
+                  A node whose agent is older or silent does not count. Absent means unknown.
                 format: int32
                 type: integer
               nodesWanted:
@@ -468,7 +489,8 @@ spec:
                 format: int32
                 type: integer
               reasons:
-                description: Reasons are the commonest causes on the other nodes.
+                description: Reasons are the commonest causes on the nodes that are
+                  not ready.
                 items:
                   description: ReasonCount is how many nodes are not ready for one
                     reason.

@@ -7,6 +7,8 @@ import "testing"
 var accepted = map[string]string{
 	"CRD.LustreFileSystem/v1.status.reasons.items.reason: maxLength changed from null to 64": "only the controller writes it, " +
 		"and every reason that an agent gives is shorter",
+	`CRD.LustreClientConfig/v1: subresources changed from {} to {"status":{}}`: "the kind had no status, " +
+		"so no write that worked before is treated differently",
 }
 
 // reportBreaks fails the test for each difference that is not accepted.

@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/fleet"
 	"github.com/lustre-agent/lustre-agent/agent/kube"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -122,10 +123,14 @@ func (b countedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
+func revisionOf(fs *v1.LustreFileSystem) string { return fleet.ProgressOf(fs, nil).Revision }
+
 // stateOf is a node whose modules and LNet work, and whose file system "scratch" has the given reason.
 func stateOf(reason snapshot.Reason) *snapshot.Node {
 	fs := snapshot.FileSystem{Name: "scratch", Source: "10.0.0.1@tcp:/testfs", Required: true}
 	fs.Verdict = snapshot.Verdict{Ready: true, Reason: reason, Message: "/mnt/lustre/scratch, 3 of 3 targets"}
+	fs.Revision = revisionOf(newFileSystem("scratch"))
+	fs.Updated, fs.Connected = reason == snapshot.Mounted, reason == snapshot.Mounted
 	if reason != snapshot.Mounted {
 		fs.Verdict = snapshot.Verdict{Reason: reason, Message: "no answer from 10.0.0.1@tcp", Next: "check that the servers are up"}
 		fs.Targets = []snapshot.Target{{Name: "testfs-MDT0000", State: snapshot.TargetUp}, {Name: "testfs-OST0001", State: snapshot.TargetLost}}

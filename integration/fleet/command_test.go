@@ -60,8 +60,8 @@ func TestOverview(t *testing.T) {
 	upgrading.FileSystems[0].Degraded = []snapshot.Impairment{{Reason: snapshot.TargetFull, Message: "testfs-OST0001 is full"}}
 	nodes, _ := startFleet(t, "gpu", stateOf(snapshot.Mounted), upgrading, stateOf(snapshot.TargetsUnavailable), withoutModules())
 	expectScreen(t, "", cli.ErrNotReady, `
-FILE SYSTEM  NODES  STATE               SOURCE
-scratch      2/4    NoModulesForKernel  10.0.0.1@tcp:/testfs
+FILE SYSTEM  NODES  UPDATED  MOUNTED  STATE               SOURCE
+scratch      2/4    2        2        NoModulesForKernel  10.0.0.1@tcp:/testfs
 
 NODE   READY  CLIENT  KERNEL          scratch
 gpu-0  yes    2.15.8  6.1.0-40-amd64  ok

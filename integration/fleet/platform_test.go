@@ -58,8 +58,8 @@ func TestSchedulingByLabelOnAKarpenterNodeIsWarnedOf(t *testing.T) {
 	nodes, _ := startFleet(t, "karpenter", stateOf(snapshot.Mounted))
 	startController(t, 100*time.Millisecond, time.Hour)
 	awaitStatus(t, fs, snapshot.Mounted, 1)
-	if len(fs.Status.Conditions) != 1 {
-		t.Fatalf("conditions %v; want only Ready", fs.Status.Conditions)
+	if len(fs.Status.Conditions) != 2 {
+		t.Fatalf("conditions %v; want only Ready and Updated", fs.Status.Conditions)
 	}
 
 	patch(t, nodes[0], `{"metadata":{"labels":{"karpenter.sh/nodepool":"gpu"}}}`)
@@ -72,7 +72,7 @@ func TestSchedulingByLabelOnAKarpenterNodeIsWarnedOf(t *testing.T) {
 	awaitOverview(t, "next: set spec.scheduling to None", true)
 
 	patch(t, fs, `{"spec":{"scheduling":"None"}}`)
-	await(t, fs, "want the warning gone", func(fs *v1.LustreFileSystem) bool { return len(fs.Status.Conditions) == 1 })
+	await(t, fs, "want the warning gone", func(fs *v1.LustreFileSystem) bool { return len(fs.Status.Conditions) == 2 })
 	awaitOverview(t, "Karpenter", false)
 }
 

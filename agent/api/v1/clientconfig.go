@@ -8,6 +8,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:resource:scope=Cluster,shortName=lcc,categories=lustre
 // +kubebuilder:metadata:annotations="argocd.argoproj.io/sync-options=Prune=false,Delete=false"
 // +kubebuilder:metadata:annotations="kustomize.toolkit.fluxcd.io/prune=disabled"
+// +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Priority",type=integer,JSONPath=`.spec.priority`
 // +kubebuilder:printcolumn:name="Modules",type=string,JSONPath=`.spec.modules.policy`
 // +kubebuilder:printcolumn:name="Profile",type=string,JSONPath=`.spec.profile`
@@ -21,6 +22,17 @@ type LustreClientConfig struct {
 	// +optional
 	// +kubebuilder:default={}
 	Spec ClientConfigSpec `json:"spec,omitzero"`
+	// Status is written by the controller.
+	// +optional
+	Status ClientConfigStatus `json:"status,omitzero"`
+}
+
+// ClientConfigStatus is written by the controller. Every node watches it, so it stays small.
+type ClientConfigStatus struct {
+	// Conditions has TunablesApplied, which is a warning, and is there only while it is False.
+	// +listType=map
+	// +listMapKey=type
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
 // LustreClientConfigList is a list of client configurations.

@@ -17,6 +17,8 @@ import (
 // +kubebuilder:printcolumn:name="Nodes Ready",type=integer,JSONPath=`.status.nodesReady`
 // +kubebuilder:printcolumn:name="Nodes Wanted",type=integer,JSONPath=`.status.nodesWanted`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].reason`
+// +kubebuilder:printcolumn:name="Nodes Updated",type=integer,JSONPath=`.status.nodesUpdated`,priority=1
+// +kubebuilder:printcolumn:name="Nodes Mounted",type=integer,JSONPath=`.status.nodesMounted`,priority=1
 // +kubebuilder:printcolumn:name="MGS",type=string,JSONPath=`.spec.mgsNids`,priority=1
 // +kubebuilder:printcolumn:name="Source",type=string,JSONPath=`.spec.source`,priority=1
 // +kubebuilder:printcolumn:name="FSx",type=string,JSONPath=`.spec.fsx.fileSystemId`,priority=1
@@ -198,10 +200,17 @@ type FileSystemStatus struct {
 	// NodesReady is how many of them report it ready.
 	// +optional
 	NodesReady int32 `json:"nodesReady"`
-	// Reasons are the commonest causes on the other nodes.
+	// NodesUpdated is how many of the wanted nodes give new pods the present spec.
+	// A node whose agent is older or silent does not count. Absent means unknown.
+	NodesUpdated *int32 `json:"nodesUpdated,omitempty"`
+	// NodesMounted is how many nodes still have the file system mounted, wanted or not.
+	// A node whose agent is older or silent counts. Absent means unknown.
+	NodesMounted *int32 `json:"nodesMounted,omitempty"`
+	// Reasons are the commonest causes on the nodes that are not ready.
 	// +listType=atomic
 	Reasons []ReasonCount `json:"reasons,omitempty"`
-	// Conditions has Ready, for kubectl wait. Autoscalable is there, and False, while scheduling Label meets a node of Karpenter's.
+	// Conditions has Ready and Updated, for kubectl wait.
+	// TunablesApplied, CRDsUpToDate and Autoscalable are warnings, and are there only while they are False.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`

@@ -32,6 +32,12 @@ const (
 // ConditionReady is the condition of a [LustreFileSystem] that `kubectl wait` uses.
 const ConditionReady = "Ready"
 
+// ConditionUpdated says whether every node that wants a [LustreFileSystem] gives new pods its present spec.
+const ConditionUpdated = "Updated"
+
+// ConditionTunablesApplied names the tunables of a resource that nodes could not set. It is there only while it is False.
+const ConditionTunablesApplied = "TunablesApplied"
+
 // What namespaces and pods ask of admission.
 const (
 	// LabelInject, set to "true" on a namespace, opts it in to admission.

@@ -28,7 +28,7 @@ import (
 type Options struct {
 	// Namespace is that of the agents' pods.
 	Namespace string
-	// StatusInterval is the least time between two writes of one file system's status.
+	// StatusInterval is the least time between two writes of one resource's status, but for the news of a bad edit.
 	StatusInterval time.Duration
 	// AgentGrace is how long a node may be without a working agent before it counts as not ready.
 	AgentGrace time.Duration
@@ -64,11 +64,15 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) error {
 	newOnesAtOnce.CreateFunc = gatherFor(0).CreateFunc
 	return builder.ControllerManagedBy(mgr).Named("fleet-status").
 		Watches(&v1.LustreFileSystem{}, newOnesAtOnce).
+		Watches(&v1.LustreClientConfig{}, gather).
 		Watches(&corev1.Node{}, gather, nodeChanges).
 		Watches(&corev1.Pod{}, gather).
 		WithOptions(controller.Options{RateLimiter: retries(options.StatusInterval)}).
 		Complete(&statusReconciler{
-			client: mgr.GetClient(), events: events.NewPoster(mgr.GetClient()), options: options, earliest: map[types.UID]time.Time{},
+			client: mgr.GetClient(), live: mgr.GetAPIReader(), events: events.NewPoster(mgr.GetClient()), options: options,
+			fileSystemCRD:   newCRD[v1.LustreFileSystem](v1.FileSystemResource),
+			clientConfigCRD: newCRD[v1.LustreClientConfig](v1.ClientConfigResource),
+			records:         map[types.UID]*record{},
 		})
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,42 +25,76 @@ import (
 	"github.com/lustre-agent/lustre-agent/internal/events"
 )
 
-// statusReconciler keeps the status and the finalizer of every file system.
+// statusReconciler keeps the status of every resource, and the finalizer of every file system.
 type statusReconciler struct {
 	client  client.Client
+	live    client.Reader
 	events  *events.Poster
 	options Options
-	// earliest is when each file system's status may next be written.
-	earliest map[types.UID]time.Time
+
+	fileSystemCRD, clientConfigCRD *crd
+	records                        map[types.UID]*record
+}
+
+// record is what is remembered of one resource between passes.
+type record struct {
+	// earliest is when its status may next be written.
+	earliest time.Time
+	// unstored stands in for the status of a client configuration whose CRD has none.
+	unstored v1.ClientConfigStatus
+}
+
+func (r *statusReconciler) recordOf(resource client.Object) *record {
+	if r.records[resource.GetUID()] == nil {
+		r.records[resource.GetUID()] = &record{}
+	}
+	return r.records[resource.GetUID()]
 }
 
 func (r *statusReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	var fileSystems v1.LustreFileSystemList
-	if err := r.client.List(ctx, &fileSystems); err != nil {
+	var clientConfigs v1.LustreClientConfigList
+	if err := errors.Join(r.client.List(ctx, &fileSystems), r.client.List(ctx, &clientConfigs)); err != nil {
 		return reconcile.Result{}, err
 	}
 	nodes, err := r.nodes(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
 	}
+	r.refreshCRD(ctx, r.fileSystemCRD)
+	r.refreshCRD(ctx, r.clientConfigCRD)
+
 	var result reconcile.Result
+	comeBackIn := func(wait time.Duration) {
+		if wait > 0 && (result.RequeueAfter == 0 || wait < result.RequeueAfter) {
+			result.RequeueAfter = wait
+		}
+	}
 	var failures []error
-	earliest := make(map[types.UID]time.Time, len(fileSystems.Items))
+	present := map[types.UID]bool{}
+	note := func(kind string, resource client.Object, wait time.Duration, err error) {
+		present[resource.GetUID()] = true
+		comeBackIn(wait)
+		// After a conflict the watch brings the newer version, and with it another pass.
+		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			failures = append(failures, fmt.Errorf("%s %s: %w", kind, resource.GetName(), err))
+		}
+	}
 	for i := range fileSystems.Items {
 		fs := &fileSystems.Items[i]
 		wait, err := r.keep(ctx, fs, nodes)
-		// After a conflict the watch brings the newer version, and with it another pass.
-		if err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			failures = append(failures, fmt.Errorf("file system %s: %w", fs.Name, err))
-		}
-		for _, wait := range []time.Duration{wait, r.announceHolders(ctx, fs, nodes)} {
-			if wait > 0 && (result.RequeueAfter == 0 || wait < result.RequeueAfter) {
-				result.RequeueAfter = wait
-			}
-		}
-		earliest[fs.UID] = r.earliest[fs.UID]
+		note("file system", fs, wait, err)
+		comeBackIn(r.announceHolders(ctx, fs, nodes))
 	}
-	r.earliest = earliest
+	for i := range clientConfigs.Items {
+		config := &clientConfigs.Items[i]
+		wait, err := r.keepClientConfig(ctx, config, nodes)
+		note("client configuration", config, wait, err)
+	}
+	if len(r.crdComplaints()) > 0 {
+		comeBackIn(r.options.StatusInterval)
+	}
+	maps.DeleteFunc(r.records, func(uid types.UID, _ *record) bool { return !present[uid] })
 	if len(failures) > 0 {
 		return reconcile.Result{}, errors.Join(failures...)
 	}
@@ -97,30 +132,30 @@ func (r *statusReconciler) keep(ctx context.Context, fs *v1.LustreFileSystem, no
 		return 0, err
 	}
 	status := fleet.StatusOf(fs, nodes, metav1.Now())
+	r.fitToCRDs(&status, fs.Generation)
 	if equality.Semantic.DeepEqual(status, fs.Status) {
 		return 0, nil
 	}
-	earliest := r.earliest[fs.UID]
+	record := r.recordOf(fs)
+	earliest := record.earliest
 	first := meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady) == nil
 	if first && len(nodes) <= plan.SmallCrowd && !meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReady) {
 		// A few nodes mount in seconds. Saying "not yet" first would make `kubectl wait` sit out a whole interval.
 		// Many need the count at once, to take turns.
 		earliest = fs.CreationTimestamp.Add(r.options.StatusInterval / 3)
 	}
-	if wait := time.Until(earliest); wait > 0 {
+	// Whoever made a bad edit is waiting to hear of it, so that does not wait for the interval.
+	warnings := editWarnings(fs.Status.Conditions, status.Conditions)
+	if wait := time.Until(earliest); wait > 0 && len(warnings) == 0 {
 		return min(wait, r.options.StatusInterval), nil
 	}
 
-	wasOut := fleet.IsOut(fs.Status)
+	warnings = append(warnings, readinessWarning(fs.Status, status, len(nodes) > 0))
 	if err := r.writeStatus(ctx, fs, status); err != nil {
 		return 0, err
 	}
-	r.earliest[fs.UID] = time.Now().Add(r.options.StatusInterval)
-	if fleet.IsOut(status) && !wasOut {
-		// Only one write can make this transition, so there is one event even if the leader changes.
-		return 0, r.announceOutage(ctx, fs)
-	}
-	return 0, nil
+	record.earliest = time.Now().Add(r.options.StatusInterval)
+	return 0, r.announce(ctx, v1.FileSystemKind, fs, warnings)
 }
 
 func (r *statusReconciler) keepFinalizer(ctx context.Context, fs *v1.LustreFileSystem, nodes []fleet.Node) error {
@@ -159,12 +194,15 @@ func (r *statusReconciler) writeStatus(ctx context.Context, fs *v1.LustreFileSys
 	return r.client.Status().Patch(ctx, fs, client.RawPatch(types.MergePatchType, body))
 }
 
-func (r *statusReconciler) announceOutage(ctx context.Context, fs *v1.LustreFileSystem) error {
-	about := corev1.ObjectReference{APIVersion: v1.APIVersion, Kind: v1.FileSystemKind, Name: fs.Name, UID: fs.UID}
-	event := events.Warning(string(fleet.Outage), "%s", meta.FindStatusCondition(fs.Status.Conditions, v1.ConditionReady).Message)
-	return retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, func() error {
-		return r.events.Send(ctx, about, event)
-	})
+// announce retries, since no later pass finds the same news.
+func (r *statusReconciler) announce(ctx context.Context, kind string, resource client.Object, warnings []events.Event) error {
+	about := corev1.ObjectReference{APIVersion: v1.APIVersion, Kind: kind, Name: resource.GetName(), UID: resource.GetUID()}
+	var failures []error
+	for _, event := range warnings {
+		send := func() error { return r.events.Send(ctx, about, event) }
+		failures = append(failures, retry.OnError(retry.DefaultBackoff, func(error) bool { return true }, send))
+	}
+	return errors.Join(failures...)
 }
 
 // announceHolders names the nodes that hold up a deletion, and returns when to do so again, or zero.

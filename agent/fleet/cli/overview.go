@@ -4,7 +4,9 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
 )
 
@@ -12,7 +14,8 @@ func newOverviewCommand(s *settings) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fleet",
 		Short: "Show all nodes by all file systems",
-		Long: "Show all nodes by all file systems, with failures grouped by reason, versions and pending upgrades.\n\n" +
+		Long: "Show all nodes by all file systems, with failures grouped by reason, versions and pending upgrades.\n" +
+			"It says which nodes and pods hold up an edit and, in maintenance, whether the servers may be stopped.\n\n" +
 			"Exit code 0 means that every node with an agent is ready, and every file system on every node that wants it.",
 		Args: cobra.NoArgs,
 	}
@@ -29,13 +32,32 @@ func newOverviewCommand(s *settings) *cobra.Command {
 			return err
 		}
 		draw := func(out *screen, o fleet.Overview) { drawOverview(out, o, *each) }
-		if *watch {
-			return watchOverview(ctx, c, out, *selector, draw)
+		names := podNames{cluster: c, byUID: map[string]string{}}
+		look := func(fileSystems []*v1.LustreFileSystem, nodes []*corev1.Node) fleet.Overview {
+			overview := fleet.OverviewOf(fileSystems, nodes)
+			if *selector != "" {
+				withholdServerAnswers(overview)
+			}
+			names.fillIn(ctx, overview)
+			return overview
 		}
-		overview := fleet.OverviewOf(fileSystems, nodes)
+		if *watch {
+			return watchOverview(ctx, c, out, *selector, look, draw)
+		}
+		overview := look(fileSystems, nodes)
 		return show(out, overview, draw, overview.Ready)
 	})
 	return cmd
+}
+
+// withholdServerAnswers is for an overview of only some nodes, since the others may use the servers.
+func withholdServerAnswers(overview fleet.Overview) {
+	for _, fs := range overview.FileSystems {
+		if fs.Servers != nil {
+			fs.Servers.MayStop = false
+			fs.Servers.SomeNodesOnly = true
+		}
+	}
 }
 
 func addSelectorFlag(cmd *cobra.Command) *string {

@@ -19,10 +19,9 @@ const takenPortAdvice = "another program or pod has it, so the agent works but g
 
 func drawOverview(out *screen, o fleet.Overview, each bool) {
 	if len(o.FileSystems) > 0 {
-		rows := [][]cell{cells("FILE SYSTEM", "NODES", "STATE", "SOURCE")}
+		rows := [][]cell{cells("FILE SYSTEM", "NODES", "UPDATED", "MOUNTED", "STATE", "SOURCE")}
 		for _, fs := range o.FileSystems {
-			state := cell{string(fs.Status.Reason), stateCell(fs.Status).tone}
-			rows = append(rows, []cell{{text: fs.Name}, {text: fmt.Sprintf("%d/%d", fs.Ready, fs.Wanted)}, state, {text: fs.Source}})
+			rows = append(rows, fileSystemRow(fs))
 		}
 		out.table(rows)
 		out.line("")
@@ -34,15 +33,28 @@ func drawOverview(out *screen, o fleet.Overview, each bool) {
 	before := out.text.Len()
 	drawFailures(out, o)
 	for _, fs := range o.FileSystems {
+		drawFailedChanges(out, fs)
+		drawDelays(out, fs, each)
+		drawServerUse(out, fs)
 		for _, state := range fs.Warnings {
 			out.finding(warningMark, fmt.Sprintf("%s: %s", fs.Name, state.Reason), evidence(state)...)
 		}
 	}
-	drawWarnings(out, o.Nodes)
+	drawBadTunables(out, o.BadTunables)
+	drawWarnings(out, o.Nodes, explainedImpairments(o))
 	if out.text.Len() > before {
 		out.line("")
 	}
 	out.line("%s", summary(o))
+}
+
+func fileSystemRow(fs fleet.FileSystem) []cell {
+	state := cell{string(fs.Status.Reason), stateCell(fs.Status).tone}
+	if fs.Status.Ready && len(fs.FailedChanges) > 0 {
+		state = cell{string(snapshot.ChangeFailed), bad}
+	}
+	row := cells(fs.Name, fmt.Sprintf("%d/%d", fs.Ready, fs.Wanted), fmt.Sprint(fs.Updated), fmt.Sprint(fs.Mounted))
+	return append(row, state, cell{text: fs.Source})
 }
 
 func stateCell(state fleet.State) cell {
@@ -53,6 +65,8 @@ func stateCell(state fleet.State) cell {
 		return cell{text: string(state.Reason)}
 	case !state.Ready:
 		return cell{string(state.Reason), bad}
+	case slices.Contains(state.Degraded, snapshot.ChangeFailed):
+		return cell{string(snapshot.ChangeFailed), bad}
 	case len(state.Degraded) > 0:
 		return cell{"degraded", warning}
 	default:
@@ -116,7 +130,7 @@ func drawFailures(out *screen, o fleet.Overview) {
 }
 
 // drawWarnings groups the nodes by headline. The detail is that of the first node.
-func drawWarnings(out *screen, nodes []fleet.Node) {
+func drawWarnings(out *screen, nodes []fleet.Node, explained map[impairment]bool) {
 	names, details := map[string][]string{}, map[string]string{}
 	for i := range nodes {
 		node := &nodes[i]
@@ -124,9 +138,15 @@ func drawWarnings(out *screen, nodes []fleet.Node) {
 			names[headline], details[headline] = append(names[headline], node.Name), cmp.Or(details[headline], detail)
 		}
 		for name, state := range node.FileSystems {
-			if state.Ready && len(state.Degraded) > 0 {
-				warn(fmt.Sprintf("%s: degraded (%s)", name, joinReasons(state.Degraded)), "")
+			reasons := slices.DeleteFunc(slices.Clone(state.Degraded), func(reason snapshot.Reason) bool {
+				return explained[impairment{node.Name, name, reason}]
+			})
+			if state.Ready && len(reasons) > 0 {
+				warn(fmt.Sprintf("%s: degraded (%s)", name, joinReasons(reasons)), "")
 			}
+		}
+		if node.MoreBadTunables > 0 {
+			warn("more tunables are not applied", "'kubectl lustre doctor NODE' lists them all")
 		}
 		if pending := node.Pending; pending != nil {
 			warn(pendingHeadline(pending), pending.Message)
@@ -178,6 +198,11 @@ func summary(o fleet.Overview) string {
 	}
 	if o.NodesWithoutAgent > 0 {
 		text += fmt.Sprintf(" (and %d without an agent)", o.NodesWithoutAgent)
+	}
+	for _, fs := range o.FileSystems {
+		if len(fs.FailedChanges) > 0 {
+			text += "; the last edit of " + fs.Name + " failed"
+		}
 	}
 	return text
 }

@@ -20,7 +20,10 @@ const (
 	clearScreen    = "\x1b[H\x1b[2J"
 )
 
-func watchOverview(ctx context.Context, c *cluster, out *screen, selector string, draw func(*screen, fleet.Overview)) error {
+func watchOverview(
+	ctx context.Context, c *cluster, out *screen, selector string,
+	look func([]*v1.LustreFileSystem, []*corev1.Node) fleet.Overview, draw func(*screen, fleet.Overview),
+) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	changed := make(chan struct{}, 1)
@@ -29,7 +32,7 @@ func watchOverview(ctx context.Context, c *cluster, out *screen, selector string
 	cache.WaitForCacheSync(ctx.Done(), nodesSynced, fileSystemsSynced)
 
 	for shown := ""; ctx.Err() == nil; {
-		if text := render(out, fleet.OverviewOf(fileSystems(), nodes()), draw); text != shown {
+		if text := render(out, look(fileSystems(), nodes()), draw); text != shown {
 			heading := "--- " + time.Now().Format(time.TimeOnly) + "\n"
 			if out.json {
 				heading = ""

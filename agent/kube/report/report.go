@@ -37,6 +37,8 @@ type Node struct {
 	ObserveOnly bool   `json:"observeOnly,omitempty"`
 	// TakenPort is the agent's HTTP port, while something else on the node has it.
 	TakenPort int `json:"takenPort,omitempty"`
+	// TracksChanges tells this agent from an older one, whose file systems have no [Progress].
+	TracksChanges bool `json:"tracksChanges,omitempty"`
 
 	Pending     *snapshot.PendingUpgrade `json:"pending,omitempty"`
 	NextKernels []snapshot.NextKernel    `json:"nextKernels,omitempty"`
@@ -44,13 +46,17 @@ type Node struct {
 	BundleKernels []string              `json:"bundleKernels,omitempty"`
 	FileSystems   map[string]FileSystem `json:"fileSystems,omitempty"`
 	Problems      []string              `json:"problems,omitempty"`
+	// BadTunables are the first of those that are not in force, and MoreBadTunables counts the rest.
+	BadTunables     []BadTunable `json:"badTunables,omitempty"`
+	MoreBadTunables int          `json:"moreBadTunables,omitempty"`
 }
 
-// FileSystem is the state of one file system. Only the first few that are not ready have the fields after Degraded.
+// FileSystem is the state of one file system. Only the first few that are not ready have the fields after Progress.
 type FileSystem struct {
 	Ready    bool              `json:"ready,omitempty"`
 	Reason   snapshot.Reason   `json:"reason"`
 	Degraded []snapshot.Reason `json:"degraded,omitempty"`
+	Progress
 
 	Source  string `json:"source,omitempty"`
 	Message string `json:"message,omitempty"`

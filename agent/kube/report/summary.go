@@ -17,6 +17,8 @@ const (
 // Summarize makes the report for a snapshot.
 func Summarize(state *snapshot.Node) Node {
 	r := Node{Format: format, Boot: state.BootID, Agent: state.AgentVersion, Simulated: state.Simulated, ObserveOnly: state.ObserveOnly}
+	r.TracksChanges = true
+	r.BadTunables, r.MoreBadTunables = badTunables(state)
 	if pending := state.Modules.Pending; pending != nil {
 		r.Pending = &snapshot.PendingUpgrade{
 			Version:    pending.Version,
@@ -38,16 +40,20 @@ func Summarize(state *snapshot.Node) Node {
 	}
 
 	r.FileSystems = make(map[string]FileSystem, len(state.FileSystems))
-	explained := 0
+	explained, changesExplained := 0, 0
 	for i := range state.FileSystems {
 		fs := &state.FileSystems[i]
-		summary := FileSystem{Ready: fs.Ready, Reason: fs.Reason}
+		summary := FileSystem{Ready: fs.Ready, Reason: fs.Reason, Progress: progressOf(fs)}
 		for _, impairment := range fs.Degraded {
 			summary.Degraded = append(summary.Degraded, impairment.Reason)
 		}
 		if !fs.Ready && fs.Reason != snapshot.Idle && explained < maxExplained {
 			explained++
 			summary.explain(fs)
+		}
+		if (fs.FailedChange != nil || len(fs.Holders) > 0) && changesExplained < maxExplained {
+			changesExplained++
+			summary.explainChange(fs)
 		}
 		r.FileSystems[fs.Name] = summary
 	}

@@ -114,9 +114,26 @@ rules:
 - apiGroups:
   - lustre-agent.io
   resources:
+  - lustreclientconfigs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - lustre-agent.io
+  resources:
   - lustrefilesystems/status
+  - lustreclientconfigs/status
   verbs:
   - patch
+- apiGroups:
+  - apiextensions.k8s.io
+  resourceNames:
+  - lustrefilesystems.lustre-agent.io
+  - lustreclientconfigs.lustre-agent.io
+  resources:
+  - customresourcedefinitions
+  verbs:
+  - get
 - apiGroups:
   - ""
   resources:
@@ -617,13 +634,79 @@ spec:
                     with no '/' and no wildcard in the first or last part
                   rule: self.all(name, name.matches(r'^[a-z][\w-]*((\.[\w*?@-]+)*\.[\w-]+)?$'))
             type: object
+          status:
+            description: Status is written by the controller.
+            properties:
+              conditions:
+                description: Conditions has TunablesApplied, which is a warning, and
+                  is there only while it is False.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
         type: object
         x-kubernetes-validations:
         - message: use a name of 63 characters at most
           rule: size(self.metadata.name) <= 63
     served: true
     storage: true
-    subresources: {}
+    subresources:
+      status: {}
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -662,6 +745,14 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].reason
       name: Reason
       type: string
+    - jsonPath: .status.nodesUpdated
+      name: Nodes Updated
+      priority: 1
+      type: integer
+    - jsonPath: .status.nodesMounted
+      name: Nodes Mounted
+      priority: 1
+      type: integer
     - jsonPath: .spec.mgsNids
       name: MGS
       priority: 1
@@ -998,8 +1089,9 @@ spec:
             description: Status is written by the controller.
             properties:
               conditions:
-                description: Conditions has Ready, for kubectl wait. Autoscalable
-                  is there, and False, while scheduling Label meets a node of Karpenter's.
+                description: |-
+                  Conditions has Ready and Updated, for kubectl wait.
+                  TunablesApplied, CRDsUpToDate and Autoscalable are warnings, and are there only while they are False.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -1084,8 +1176,20 @@ spec:
                     format: int32
                     type: integer
                 type: object
+              nodesMounted:
+                description: |-
+                  NodesMounted is how many nodes still have the file system mounted, wanted or not.
+                  A node whose agent is older or silent counts. Absent means unknown.
+                format: int32
+                type: integer
               nodesReady:
                 description: NodesReady is how many of them report it ready.
+                format: int32
+                type: integer
+              nodesUpdated:
+                description: |-
+                  NodesUpdated is how many of the wanted nodes give new pods the present spec.
+                  A node whose agent is older or silent does not count. Absent means unknown.
                 format: int32
                 type: integer
               nodesWanted:
@@ -1094,7 +1198,8 @@ spec:
                 format: int32
                 type: integer
               reasons:
-                description: Reasons are the commonest causes on the other nodes.
+                description: Reasons are the commonest causes on the nodes that are
+                  not ready.
                 items:
                   description: ReasonCount is how many nodes are not ready for one
                     reason.
