@@ -46,7 +46,11 @@ func readinessWarning(before, now v1.FileSystemStatus, hasAgents bool) events.Ev
 		isNews = !fleet.IsOut(before)
 	case reason == snapshot.InvalidConfig:
 		isNews = !saidBefore(before.Conditions, ready)
-	case ready.Status == metav1.ConditionFalse && now.NodesReady == 0 && hasAgents && !slices.Contains(notMistakes, reason):
+	case reason == fleet.NoNodes:
+		// Under an unchanged spec, it only means that a pool has been scaled to zero.
+		old := meta.FindStatusCondition(before.Conditions, v1.ConditionReady)
+		isNews = hasAgents && (old == nil || old.ObservedGeneration != ready.ObservedGeneration)
+	case ready.Status == metav1.ConditionFalse && now.NodesReady == 0 && !slices.Contains(notMistakes, reason):
 		isNews = before.NodesReady > 0 || !saidBefore(before.Conditions, ready)
 	}
 	if !isNews {
