@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"os"
-	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,244 +17,413 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/sim"
-	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-var chaosSeeds = flag.Int("seeds", 6, "how many random fault sequences to run")
+var (
+	chaosSeeds = flag.Uint64("seeds", 25, "how many random fault sequences to run")
+	firstSeed  = flag.Uint64("first-seed", 0, "the seed to start from; with -seeds 1 it replays one sequence")
+)
 
-const strangerPath = "/srv/stranger"
+const (
+	faultsPerSeed = 40
+	strangerPath  = "/srv/stranger"
+	// nobody is an address at which no server ever answers.
+	nobody = "192.0.2.77"
+)
 
-var chaosServers = map[string]string{"a": mgs, "b": mgs, "c": otherMGS}
+var (
+	chaosNames   = []string{"a", "b", "c"}
+	chaosServers = map[string]string{"a": mgs, "b": mgs, "c": otherMGS}
+	chaosPauses  = []time.Duration{0, 100 * time.Millisecond, 2 * time.Second, 15 * time.Second, 2 * time.Minute}
 
-// chaos is a rig and what its test knows to be true, whatever the agent thinks.
+	failingCalls = []sim.Call{
+		sim.CallTable, sim.CallLocate, sim.CallGuard, sim.CallRelease, sim.CallMount, sim.CallUnmount, sim.CallHolders,
+		sim.CallInstances, sim.CallIdentify, sim.CallRead, sim.CallTune, sim.CallPing, sim.CallObserve, sim.CallStart,
+		sim.CallAddInterface, sim.CallDeleteInterface, sim.CallLoad, sim.CallUnload, sim.CallShutdownUnit,
+	}
+	hangingCalls = []sim.Call{sim.CallMount, sim.CallHolders, sim.CallTune, sim.CallLocate, sim.CallLoad}
+)
+
+// chaos is a rig, and what its test knows to be true whatever the agent thinks.
 type chaos struct {
 	*rig
+	rules
 	random *rand.Rand
 	// wanted is the last valid configuration.
-	wanted map[string]v1.LustreFileSystem
-	// held and kept are the mounts that must not change: those in use, and those that nothing has given a cause to.
-	held, kept map[string]int
-	// cut says since when each server has been out of reach, and calm since when nothing has changed.
-	cut      map[string]time.Time
-	calm     time.Time
-	stranger int
-	// disowned is set once the records were damaged, after which the agent may leave mounts behind.
-	disowned bool
+	wanted   map[string]v1.LustreFileSystem
+	cordoned bool
+	lastPod  int
+	// hasDied is set while the agent is due to be killed.
+	hasDied func() bool
 }
 
 // TestRandomFaultsKeepTheRules checks the rules of docs/architecture.md all through seeded sequences of faults.
 func TestRandomFaultsKeepTheRules(t *testing.T) {
-	for seed := range uint64(*chaosSeeds) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			withRig(t, func(r *rig) {
-				c := newChaos(r, seed)
-				for range 40 {
-					c.disturb()
-					c.pause()
-				}
-				c.mend()
-			})
-		})
+	for seed := *firstSeed; seed < *firstSeed+*chaosSeeds; seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { playSeed(t, seed) })
 	}
 }
 
-func newChaos(r *rig, seed uint64) *chaos {
-	c := &chaos{
-		rig: r, random: rand.New(rand.NewPCG(seed, 0)), wanted: map[string]v1.LustreFileSystem{"a": fileSystem("a", "mgs1")},
-		held: map[string]int{}, kept: map[string]int{}, cut: map[string]time.Time{},
+func TestASeedReplays(t *testing.T) {
+	for seed := range uint64(5) {
+		first, second := playSeed(t, seed), playSeed(t, seed)
+		if len(first) < 10 || !slices.Equal(first, second) {
+			t.Errorf("seed %d gave\n%s\nand then\n%s", seed, strings.Join(first, "\n"), strings.Join(second, "\n"))
+		}
 	}
+}
+
+// playSeed returns the steps that the agents took.
+func playSeed(t *testing.T, seed uint64) (steps []string) {
+	withRig(t, func(r *rig) {
+		c := newChaos(r, seed)
+		for range faultsPerSeed {
+			c.disturb()
+			c.pause()
+		}
+		c.mend()
+		c.tearDown()
+		steps = r.trace.all()
+	})
+	return steps
+}
+
+func newChaos(r *rig, seed uint64) *chaos {
+	c := &chaos{rig: r, random: rand.New(rand.NewPCG(seed, 0)), rules: newRules()}
+	c.name = fmt.Sprint("node-", seed)
+	c.log = complaints{Handler: r.log, t: r.t}
+	c.wanted = map[string]v1.LustreFileSystem{"a": fileSystem("a", "mgs1")}
+	c.change(func(s *sim.State) {
+		s.ReuseIDs = true
+		s.Outages[nobody] = sim.Blackhole
+	})
 	c.serve(c.wanted["a"])
 	return c
 }
 
+func pick[T any](c *chaos, from []T) T { return from[c.random.IntN(len(from))] }
+
 func (c *chaos) pause() {
-	c.calm = time.Now()
-	c.watch([]time.Duration{0, 100 * time.Millisecond, 2 * time.Second, 15 * time.Second, 2 * time.Minute}[c.random.IntN(5)])
+	c.noteDisturbance()
+	c.watch(pick(c, chaosPauses))
 }
 
-func (c *chaos) send() { c.configure(slices.Collect(maps.Values(c.wanted))...) }
+func (c *chaos) set() config.Set {
+	client := v1.LustreClientConfig{}
+	client.Name = "client"
+	client.Spec.Modules.Upgrade = v1.UpgradeWhenDrained
+	set := config.Set{ClientConfigs: []v1.LustreClientConfig{client}, Cordoned: c.cordoned}
+	for _, name := range slices.Sorted(maps.Keys(c.wanted)) {
+		set.FileSystems = append(set.FileSystems, c.wanted[name])
+	}
+	return set
+}
+
+func (c *chaos) send() { c.agent.SetConfig(c.set()) }
+
+// edit changes a file system, or adds it.
+func (c *chaos) edit(name string, change func(*v1.FileSystemSpec)) {
+	fs, exists := c.wanted[name]
+	if !exists {
+		fs = fileSystem(name, chaosServers[name])
+	}
+	change(&fs.Spec)
+	c.wanted[name] = fs
+	c.send()
+}
+
+// release lets the agent remove a file system's mounts, since something has given it cause.
+func (c *chaos) release(name string) { delete(c.kept, name) }
 
 func (c *chaos) disturb(except ...string) {
-	name := []string{"a", "b", "c"}[c.random.IntN(3)]
-	server, path := chaosServers[name], root(name)
-	flip := c.random.IntN(2) == 0
-	faults := map[string]func(){
-		"add":    func() { c.wanted[name] = fileSystem(name, server); delete(c.kept, path); c.send() },
-		"remove": func() { delete(c.wanted, name); delete(c.kept, path); c.send() },
-		"edit options": func() {
-			c.wanted[name] = fileSystem(name, server, func(s *v1.FileSystemSpec) { s.MountOptions = []string{"noatime"} })
-			delete(c.kept, path)
+	name, flip := pick(c, chaosNames), c.random.IntN(2) == 0
+	faults := c.edits(name, flip)
+	maps.Copy(faults, c.networkFaults(name, flip))
+	maps.Copy(faults, c.users(name, flip))
+	maps.Copy(faults, c.kernelFaults(flip))
+	maps.Copy(faults, c.agentFaults())
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(faults)), func(fault string) bool { return slices.Contains(except, fault) })
+	fault := pick(c, names)
+	slog.New(c.log).Info("fault: "+fault, "name", name, "flip", flip)
+	faults[fault]()
+	synctest.Wait()
+}
+
+func (c *chaos) edits(name string, flip bool) map[string]func() {
+	goodEdit := func(change func(*v1.FileSystemSpec)) func() {
+		return func() {
+			c.release(name)
+			c.edit(name, change)
+		}
+	}
+	return map[string]func(){
+		"add": goodEdit(func(s *v1.FileSystemSpec) { *s = fileSystem(name, chaosServers[name]).Spec }),
+		"edit options": goodEdit(func(s *v1.FileSystemSpec) {
+			s.MountOptions = []string{pick(c, []string{"flock", "localflock", "noflock", "user_xattr"})}
+		}),
+		"edit tunables": goodEdit(func(s *v1.FileSystemSpec) {
+			s.Tunables = map[string]string{"osc.*.max_rpcs_in_flight": pick(c, []string{"16", "32"})}
+		}),
+		"maintenance": goodEdit(func(s *v1.FileSystemSpec) { s.Maintenance = flip }),
+		"on demand":   goodEdit(func(s *v1.FileSystemSpec) { s.OnDemand = flip }),
+		// These two must leave the working mount as it is, so they do not release it.
+		"mistyped option":  func() { c.edit(name, func(s *v1.FileSystemSpec) { s.MountOptions = []string{"timeo=600"} }) },
+		"mistyped address": func() { c.edit(name, func(s *v1.FileSystemSpec) { s.Source = nobody + "@tcp:/" + name }) },
+		"remove": func() {
+			c.release(name)
+			delete(c.wanted, name)
 			c.send()
 		},
-		"unreadable configuration": func() { c.agent.SetConfig(config.Set{Incomplete: true}) },
+		"unreadable configuration": func() { c.agent.SetConfig(config.Set{Incomplete: true, Cordoned: c.cordoned}) },
 		"invalid edit": func() {
-			broken := maps.Clone(c.wanted)
-			broken[name] = fileSystem(name, "10.0.0.256")
-			c.configure(slices.Collect(maps.Values(broken))...)
+			broken := c.set()
+			broken.FileSystems = slices.DeleteFunc(broken.FileSystems, func(fs v1.LustreFileSystem) bool { return fs.Name == name })
+			broken.FileSystems = append(broken.FileSystems, fileSystem(name, "10.0.0.256"))
+			c.agent.SetConfig(broken)
 		},
+		"upgrade": func() {
+			clear(c.kept)
+			c.cordoned = flip
+			c.change(func(s *sim.State) { s.InstalledVersion = fmt.Sprint("2.16.", c.random.IntN(100)) })
+			c.send()
+		},
+	}
+}
+
+func (c *chaos) networkFaults(name string, flip bool) map[string]func() {
+	server := chaosServers[name]
+	return map[string]func(){
 		"blackhole": func() { c.outage(server, sim.Blackhole) },
 		"refuse":    func() { c.outage(server, sim.Refuse) },
-		"heal":      func() { c.change(func(s *sim.State) { clear(s.Outages); s.LinkDown = false }) },
 		"heal one":  func() { c.outage(server, "") },
+		"heal":      func() { c.change(heal) },
 		"link":      func() { c.change(func(s *sim.State) { s.LinkDown = flip }) },
 		"DNS":       func() { c.change(func(s *sim.State) { s.DNSDown = flip }) },
 		"address": func() {
-			if c.stranger == 0 && !c.disowned {
-				clear(c.kept)
-				c.change(func(s *sim.State) {
-					s.Address = netip.PrefixFrom(netip.AddrFrom4([4]byte{192, 0, 2, 100 + (s.Address.Addr().As4()[3]-99)%100}), 24)
-				})
+			if c.stranger != 0 || c.disowned {
+				return
+			}
+			clear(c.kept)
+			c.change(func(s *sim.State) {
+				last := 100 + (s.Address.Addr().As4()[3]-99)%100
+				s.Address = netip.PrefixFrom(netip.AddrFrom4([4]byte{192, 0, 2, last}), 24)
+			})
+		},
+	}
+}
+
+func heal(s *sim.State) {
+	s.Outages = map[string]sim.Outage{nobody: sim.Blackhole}
+	s.LinkDown, s.DNSDown = false, false
+	s.Unsigned = ""
+	clear(s.Faults)
+}
+
+func (c *chaos) users(name string, flip bool) map[string]func() {
+	path := root(name)
+	// onMount does something to the mount at mountRoot, if there is one.
+	onMount := func(do func(*sim.State, *sim.Mount)) func() {
+		return func() {
+			c.change(func(s *sim.State) {
+				if m := s.Mounts[path]; m != nil {
+					do(s, m)
+				}
+			})
+		}
+	}
+	startPod := func() {
+		c.lastPod++
+		c.startPod(fmt.Sprint("p", c.lastPod), name, flip)
+	}
+	return map[string]func(){
+		"pod starts":         startPod,
+		"another pod starts": startPod,
+		"pod ends": func() {
+			if len(c.kubelet.pods) > 0 {
+				c.endPod(pick(c, c.kubelet.pods).PodUID)
 			}
 		},
-		"job starts": func() {
-			if id := c.mountID(path); id != 0 {
-				c.hold(name, "job")
-				c.held[path] = id
-			}
+		"all pods end": c.endAllPods,
+		"job starts":   onMount(func(s *sim.State, _ *sim.Mount) { s.Holders[path] = "job" }),
+		"loop device":  onMount(func(s *sim.State, _ *sim.Mount) { s.HiddenHolders[path] = true }),
+		"jobs end": func() {
+			c.change(func(s *sim.State) {
+				clear(s.Holders)
+				clear(s.HiddenHolders)
+			})
 		},
-		"job ends": func() { c.hold(name, ""); delete(c.held, path) },
-		"unmount by hand": func() {
-			if c.held[path] == 0 {
-				c.change(func(s *sim.State) { delete(s.Mounts, path) })
-				delete(c.kept, path)
+		"write": onMount(func(s *sim.State, m *sim.Mount) {
+			// A write that lands between the agent's look and its unmount is one that no agent could see.
+			if time.Since(c.calmSince) > time.Second && !m.Imports[0].Deactivated {
+				s.Unwritten[m.SuperblockID()] = sim.Unwritten{Bytes: 1 << 20, Since: time.Now()}
 			}
-		},
+		}),
+		"umount by hand": onMount(func(s *sim.State, m *sim.Mount) {
+			c.release(name)
+			c.byHand[m.SuperblockID()] = true
+			s.Unmount(path)
+		}),
+		"umount -f": onMount(func(s *sim.State, m *sim.Mount) {
+			if !c.disowned {
+				c.release(name)
+				s.Abort(m.SuperblockID())
+			}
+		}),
 		"stranger mounts": func() {
-			if c.stranger == 0 && c.agent.Snapshot().Ready && len(c.agent.Snapshot().LNet.Interfaces) > 0 && time.Since(c.calm) > time.Second {
+			n := c.agent.Snapshot()
+			if c.stranger == 0 && n != nil && n.Ready && len(n.LNet.Interfaces) > 0 && time.Since(c.calmSince) > time.Minute {
 				c.mountByHand(strangerPath, mgs+"@tcp:/x")
-				c.stranger = c.mountID(strangerPath)
+				c.change(func(s *sim.State) { c.stranger = s.Mounts[strangerPath].SuperblockID() })
 			}
 		},
-		"kill": c.restart,
+	}
+}
+
+func (c *chaos) endAllPods() {
+	for len(c.kubelet.pods) > 0 {
+		c.endPod(c.kubelet.pods[0].PodUID)
+		synctest.Wait()
+	}
+}
+
+func (c *chaos) kernelFaults(flip bool) map[string]func() {
+	set := func(call sim.Call, fault sim.Fault) { c.change(func(s *sim.State) { s.Faults[call] = fault }) }
+	fail := func() { set(pick(c, failingCalls), sim.Fault{Failures: 1 + c.random.IntN(3)}) }
+	return map[string]func(){
+		"calls fail":      fail,
+		"more calls fail": fail,
+		"calls stick":     func() { set(pick(c, hangingCalls), sim.Fault{Hangs: true}) },
+		"calls return":    func() { c.change(func(s *sim.State) { clear(s.Faults) }) },
+		"line is skipped": func() { c.change(func(s *sim.State) { s.SkipLine = true }) },
+		"module is refused": func() {
+			c.change(func(s *sim.State) { s.Unsigned = map[bool]string{true: "lustre"}[flip] })
+		},
+	}
+}
+
+func (c *chaos) agentFaults() map[string]func() {
+	return map[string]func(){
+		"restart": c.restart,
+		"kill":    func() { c.hasDied = c.killAfter(c.random.IntN(60)) },
 		"damage": func() {
+			if c.random.IntN(3) > 0 {
+				return
+			}
 			c.stop()
 			c.disowned = true
-			_ = os.WriteFile(c.dirs.Records()[1], []byte("{"), 0o600)
+			c.check(os.WriteFile(c.dirs.Records()[1], []byte("{"), 0o600))
 			c.restart()
 		},
 		"reboot": func() {
 			c.stop()
 			c.change((*sim.State).Reboot)
-			c.held, c.kept, c.stranger, c.disowned = map[string]int{}, map[string]int{}, 0, false
-			c.start(false)
+			c.kubelet.pods = nil
+			c.rules = newRules()
+			c.restart()
 		},
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(faults)), func(name string) bool { return slices.Contains(except, name) })
-	fault := names[c.random.IntN(len(names))]
-	slog.New(c.log).Info("fault: "+fault, "name", name, "flip", flip)
-	faults[fault]()
 }
 
+// restart gives the new agent the configuration a moment later, as a cluster would.
 func (c *chaos) restart() {
-	var before, after sim.State
-	synctest.Wait()
-	c.change(func(s *sim.State) { before = sim.State{Modules: slices.Clone(s.Modules), Mounts: maps.Clone(s.Mounts)} })
-	c.stop()
-	c.change(func(s *sim.State) { after = sim.State{Modules: slices.Clone(s.Modules), Mounts: maps.Clone(s.Mounts)} })
-	if !reflect.DeepEqual(before, after) {
-		c.t.Fatalf("rule 1: stopping the agent changed the node from %+v to %+v", before, after)
+	if c.hasDied != nil {
+		c.hasDied()
 	}
 	c.start(false)
+	synctest.Wait()
+	c.send()
+	synctest.Wait()
 }
 
 func (c *chaos) watch(d time.Duration) {
 	for deadline := time.Now().Add(d); ; time.Sleep(250 * time.Millisecond) {
 		synctest.Wait()
-		c.change(func(s *sim.State) { c.check(s, c.agent.Snapshot()) })
+		if c.hasDied != nil && c.hasDied() {
+			c.hasDied = nil
+			slog.New(c.log).Info("the agent has been killed")
+			c.noteDisturbance()
+			c.restart()
+		}
+		c.serveVolumes()
+		synctest.Wait()
+		c.checkRules()
 		if !time.Now().Before(deadline) {
 			return
 		}
 	}
 }
 
-// check holds the rules against the node. Rule 7, never to evict, shows here as a job that nothing ends.
-func (c *chaos) check(s *sim.State, n *snapshot.Node) {
-	broken := func(rule int, format string, args ...any) {
-		c.t.Errorf("rule %d: "+format, append([]any{rule}, args...)...)
-	}
-	same := func(path string, id int) bool { return s.Mounts[path] != nil && s.Mounts[path].ID == id }
-	for path, id := range c.held {
-		if !same(path, id) {
-			broken(1, "%s was unmounted under a job", path)
-		} else if s.Holders[path] == "" {
-			broken(7, "the job on %s was ended", path)
-		}
-	}
-	for path, id := range c.kept {
-		if !same(path, id) {
-			broken(2, "%s was unmounted though nothing asked for that", path)
-		}
-	}
-	if age := time.Since(n.Time); age > 6*time.Second || !c.agent.Alive() {
-		broken(3, "the snapshot is %s old", age)
-	}
-	for path := range s.Mounts {
-		if path != strangerPath && !s.Directories[path] {
-			broken(5, "the directory under %s can be written", path)
-		}
-	}
-	if c.stranger != 0 && (!same(strangerPath, c.stranger) || len(s.Interfaces) == 0) {
-		broken(6, "someone else's mount, or its network, was undone")
-	}
-	for _, server := range chaosServers {
-		if s.Outages[server] == "" && !s.LinkDown {
-			delete(c.cut, server)
-		} else if c.cut[server].IsZero() {
-			c.cut[server] = time.Now()
-		}
-	}
-	for name := range c.wanted {
-		c.checkFileSystem(s, n, name, broken)
-	}
-	if c.t.Failed() {
-		c.t.Fatalf("%+v", n)
-	}
-}
-
-func (c *chaos) checkFileSystem(s *sim.State, n *snapshot.Node, name string, broken func(int, string, ...any)) {
-	fs, calmFor := n.FileSystem(name), time.Since(c.calm)
-	if fs == nil || !n.Settled {
-		if calmFor > 40*time.Second {
-			broken(8, "%s is not reported", name)
-		}
-		return
-	}
-	cut, isCut := c.cut[chaosServers[name]]
-	networkWorks := len(s.Interfaces) > 0 && s.Interfaces[0].NID.Host == s.Address.Addr().String()
-	switch {
-	case fs.Ready && isCut && time.Since(cut) > 15*time.Second:
-		broken(4, "%s is ready %s into an outage", name, time.Since(cut))
-	case fs.Ready && s.Mounts[root(name)] == nil && calmFor > time.Second:
-		broken(4, "%s is ready and not mounted", name)
-	case !fs.Ready && !isCut && !s.DNSDown && (networkWorks || len(c.held) == 0 && c.stranger == 0 && !c.disowned) && calmFor > 90*time.Second:
-		broken(2, "%s is held up though nothing is wrong with it", name)
-	case !fs.Ready && (fs.Message == "" || fs.Next == "" && calmFor > 30*time.Second):
-		broken(8, "%s has no evidence or no next step", name)
-	}
-	if fs.Ready && len(fs.Degraded)+len(n.LNet.Degraded) == 0 && calmFor > 10*time.Second {
-		c.kept[root(name)] = s.Mounts[root(name)].ID
-	}
-}
-
 // mend ends every fault, after which the node must be exactly what was last asked for.
 func (c *chaos) mend() {
+	c.endAllPods()
 	c.change(func(s *sim.State) {
-		clear(s.Outages)
+		heal(s)
 		clear(s.Holders)
-		delete(s.Mounts, strangerPath)
-		s.LinkDown, s.DNSDown = false, false
-	})
-	clear(c.held)
-	c.stranger, c.calm = 0, time.Now()
-	c.send()
-	c.watch(2 * time.Minute)
-	if c.disowned {
-		return
-	}
-	c.await(0, "the node is ready", ready)
-	c.change(func(s *sim.State) {
-		if len(s.Mounts) != len(c.wanted) {
-			c.t.Errorf("mounted: %v; wanted: %v", slices.Collect(maps.Keys(s.Mounts)), slices.Collect(maps.Keys(c.wanted)))
+		clear(s.HiddenHolders)
+		s.Unmount(strangerPath)
+		delete(s.Directories, strangerPath)
+		// Data that was written from an address that the node no longer has is lost by someone's decision.
+		for superblock := range s.Unwritten {
+			if len(s.Interfaces) > 0 && s.Interfaces[0].NID.Host != s.Address.Addr().String() {
+				delete(s.Unwritten, superblock)
+			}
 		}
 	})
+	c.stranger = 0
+	clear(c.kept)
+	c.cordoned = false
+	for name, fs := range c.wanted {
+		if isMistyped(fs) {
+			c.wanted[name] = fileSystem(name, chaosServers[name])
+		}
+	}
+	c.send()
+	c.noteDisturbance()
+	c.watch(3 * time.Minute)
+	for deadline := time.Now().Add(time.Hour); !c.disowned && c.differences() != "" && time.Now().Before(deadline); {
+		// A drain that has failed several times waits long for its next try.
+		c.watch(time.Minute)
+	}
+	if difference := c.differences(); difference != "" && !c.disowned {
+		c.fail("at the end, %s", difference)
+	}
+}
+
+func isMistyped(fs v1.LustreFileSystem) bool {
+	return strings.HasPrefix(fs.Spec.Source, nobody) || slices.Contains(fs.Spec.MountOptions, "timeo=600")
+}
+
+// differences says how the node is not what the configuration asks for.
+func (c *chaos) differences() (difference string) {
+	n := c.agent.Snapshot()
+	c.change(func(s *sim.State) {
+		mounts := 0
+		for name, fs := range c.wanted {
+			if fs.Spec.Maintenance || fs.Spec.OnDemand {
+				continue
+			}
+			mounts++
+			m, reported := s.Mounts[root(name)], n.FileSystem(name)
+			if m == nil || !slices.Equal(m.Options[1:], fs.Spec.MountOptions) || !reported.Updated || reported.Adopted {
+				difference = name + " is not as its spec says"
+			}
+		}
+		if !n.Ready || len(s.Mounts) != mounts || len(s.Detached) > 0 || len(s.Directories) != len(c.wanted) {
+			difference = "the node is not ready, or has more mounts or directories than it should"
+		}
+	})
+	return difference
+}
+
+// tearDown shows that nothing was left without an owner.
+func (c *chaos) tearDown() {
+	c.sim.KillAfter(0, nil)
+	if c.hasDied != nil {
+		c.hasDied()
+	}
+	c.stop()
+	if !c.disowned {
+		c.check(c.newAgent(false).Teardown(c.t.Context()))
+		c.wantUntouched()
+	}
 }

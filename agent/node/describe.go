@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -34,7 +33,7 @@ func describeFileSystems(e *env, f *fileSystems) []snapshot.FileSystem {
 		list = append(list, fs)
 	}
 	refused := e.config.accepted.Refused
-	for name := range maps.Keys(refused) {
+	for name := range refused {
 		if f.find(ledger.Group{Name: name}) == nil {
 			fs := describeMount(e, mount.Entry{}, monitor.Health{}, nil)
 			fs.Name = name

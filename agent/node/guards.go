@@ -1,7 +1,6 @@
 package node
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -14,14 +13,19 @@ type guards struct {
 	releases map[string]*chore
 }
 
-func (g *guards) isReleasing(path string) bool {
-	return g.releases[path] != nil && g.releases[path].call.busy()
+func (g *guards) isReleasing() bool {
+	for _, release := range g.releases {
+		if release.call.busy() {
+			return true
+		}
+	}
+	return false
 }
 
 func (g *guards) release(e *env, f *fileSystems) {
 	recorded := e.ledger.Guards()
 	var unneeded []string
-	for path := range maps.Keys(recorded) {
+	for path := range recorded {
 		if !needsDirectory(f, path) {
 			unneeded = append(unneeded, path)
 		}

@@ -1,7 +1,6 @@
 package node_test
 
 import (
-	"context"
 	"net/netip"
 	"os"
 	"slices"
@@ -212,27 +211,6 @@ func TestObserveOnlyChangesNothing(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAgentKilledAtAnyMomentLeavesNothingWithoutAnOwner(t *testing.T) {
-	for moment := time.Duration(0); moment < 300*time.Millisecond; moment += 5 * time.Millisecond {
-		withRig(t, func(r *rig) {
-			r.start(false)
-			r.configure(fileSystem("a", mgs), fileSystem("b", otherMGS))
-			time.Sleep(moment)
-			r.stop()
-			if moment%(10*time.Millisecond) == 0 {
-				r.serve(fileSystem("a", mgs), fileSystem("b", otherMGS))
-				r.stop()
-			}
-			ctx, cancel := context.WithTimeout(r.t.Context(), time.Minute)
-			defer cancel()
-			if err := r.newAgent(false).Teardown(ctx); err != nil {
-				r.t.Errorf("killed after %s: teardown: %v", moment, err)
-			}
-			r.wantUntouched()
-		})
-	}
 }
 
 func TestSecondAgentWaitsForTheFirst(t *testing.T) {

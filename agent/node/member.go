@@ -160,14 +160,13 @@ func (m *member) need(e *env, order changeover.Order) access.Need {
 }
 
 func (m *member) decideDirectory(e *env, root string) {
-	path := m.directory.Place.Path
-	_, occupied := e.table.entries.At(path)
+	_, occupied := e.table.entries.At(m.directory.Place.Path)
 	next, decision := directory.Next(m.directory, directory.Input{
 		Clock:      e.Clock,
 		FileSystem: m.FileSystem,
 		Root:       root,
 		Occupied:   occupied,
-		Releasing:  e.guards.isReleasing(path),
+		Releasing:  e.guards.isReleasing(),
 	})
 	m.directory = next
 	e.carryOut(&m.directoryCall, decision, func(result action.Result) {

@@ -41,6 +41,8 @@ type rig struct {
 
 	kubelet kubelet
 	trace   trace
+	// turns counts those of all the rig's agents. Each lists the stuck calls once.
+	turns atomic.Uint64
 }
 
 // trace is what the agents of a rig have done. It is safe for concurrent use.
@@ -81,6 +83,17 @@ func (t *trace) all() []string {
 	return slices.Clone(t.steps)
 }
 
+func (t *trace) labelChangesSince(step int) (changes int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, text := range t.steps[step:] {
+		if strings.HasPrefix(text, "label ") {
+			changes++
+		}
+	}
+	return changes
+}
+
 func (t *trace) reset() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -107,6 +120,11 @@ func withRig(t *testing.T, test func(*rig)) {
 func (r *rig) newAgent(observeOnly bool) *node.Agent {
 	host := r.sim.Host()
 	host.Facts.SELinuxContext = r.selinuxContext
+	listStuck := host.Stuck
+	host.Stuck = func() []snapshot.StuckChild {
+		r.turns.Add(1)
+		return listStuck()
+	}
 	return node.New(node.Options{
 		Name: cmp.Or(r.name, "n"), Host: host, Dirs: r.dirs, ObserveOnly: observeOnly, Log: slog.New(r.log), OnStep: r.trace.add,
 	})

@@ -40,14 +40,15 @@ func TestFaultsLeaveNothingBehind(t *testing.T) {
 		for hour := range *soakHours {
 			for end := time.Now().Add(time.Hour); time.Now().Before(end); faults++ {
 				// A new agent would hide a leak.
-				c.disturb("kill", "damage", "reboot")
+				c.disturb("restart", "kill", "damage", "reboot")
 				c.pause()
 			}
 			for name, server := range chaosServers {
 				c.wanted[name] = fileSystem(name, server)
 			}
-			clear(c.kept)
 			c.mend()
+			c.trace.reset()
+			clear(c.byHand)
 			if last = holdingsAtRest(r.t); hour == 0 {
 				first = last
 			}

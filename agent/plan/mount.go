@@ -108,6 +108,9 @@ func Change(record state.Mount, wanted Mount, path string) string {
 
 // SameData reports whether a recorded mount holds the files that a resource names, whatever else has changed.
 func SameData(record state.Mount, wanted Mount) bool {
+	if record.Source == wanted.Source.String() {
+		return true
+	}
 	old, err := nid.ParseSource(record.Source)
 	return err == nil && old.FSName == wanted.Source.FSName && old.Subdirectory == wanted.Source.Subdirectory
 }

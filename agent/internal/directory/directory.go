@@ -47,7 +47,7 @@ type Input struct {
 	Root string
 	// Occupied says that the mount table has an entry at the directory's place.
 	Occupied bool
-	// Releasing says that the place is being given back, after an earlier use.
+	// Releasing says that some directory is being given back. It may be this one or its parent, so a look now could be stale.
 	Releasing bool
 }
 
@@ -61,7 +61,7 @@ func Next(d Directory, in Input) (Directory, decide.Decision) {
 		d = Directory{Root: in.Root}
 	}
 	switch {
-	case d.Root == "":
+	case d.Root == "", d.Phase == Unlocated && in.Releasing:
 	case d.Phase == Unlocated && !in.Due(d.Retry.At):
 		out.WakeBy(d.Retry.At)
 	case d.Phase == Unlocated:
@@ -70,7 +70,7 @@ func Next(d Directory, in Input) (Directory, decide.Decision) {
 	case in.Occupied:
 		d.Phase = Hidden
 		d.Retry = decide.Retry{}
-	case d.Phase == Located && !in.Releasing:
+	case d.Phase == Located:
 		d.Phase = Guarding
 		out.Start = action.Guard{FileSystem: in.FileSystem, Place: d.Place}
 	}
