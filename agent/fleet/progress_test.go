@@ -113,7 +113,7 @@ func TestMayTheServersBeStopped(t *testing.T) {
 			other.Name, other.Spec.Source, other.Spec.Maintenance = "other", tt.source, tt.maintenance
 			node := nodeWith("a", snapshot.Maintenance, func(state *snapshot.Node) {
 				state.FileSystems[0].Revision = revision.Of(fs)
-				state.FileSystems = append(state.FileSystems, snapshot.FileSystem{Name: "other", Revision: revision.Of(other), Mounted: tt.mounted})
+				state.FileSystems = append(state.FileSystems, snapshot.FileSystem{Name: "other", Revision: revision.Of(other), Connected: tt.mounted})
 			})
 			use := OverviewOf([]*v1.LustreFileSystem{fs, other}, []*corev1.Node{node}).FileSystems[1].Servers
 			if got := fmt.Sprint(use.MayStop, use.Users, use.PossibleUsers); got != tt.want {

@@ -59,12 +59,7 @@ func heldBy(pods ...string) *snapshot.Node {
 	})
 }
 
-func connected(reason snapshot.Reason) *snapshot.Node {
-	return stateWith(reason, func(s *snapshot.Node) {
-		s.FileSystems[0].Connected = true
-		s.FileSystems[0].Maintenance = reason == snapshot.Maintenance
-	})
-}
+func connected(s *snapshot.Node) { s.FileSystems[0].Connected = true }
 
 func badTunable(message string) *snapshot.Node {
 	return edited(func(fs *snapshot.FileSystem) {
@@ -104,8 +99,7 @@ func TestUrgency(t *testing.T) {
 		{"a holder starts another process", heldBy("a/one", "a/two"), heldBy("a/two", "a/one", "a/one"), upToDate},
 		{"the old mount goes", heldBy("a/one"), up, fleetWide},
 		{"pods come and go", up, edited(func(fs *snapshot.FileSystem) { fs.Pods = []string{"a/one"} }), upToDate},
-		{"an attempt to mount connects", out, connected(snapshot.ServerUnreachable), upToDate},
-		{"the last mount goes in maintenance", connected(snapshot.Maintenance), stateWith(snapshot.Maintenance), fleetWide},
+		{"the last mount goes in maintenance", stateWith(snapshot.Maintenance, connected), stateWith(snapshot.Maintenance), fleetWide},
 		{"a bad tunable", up, badTunable("it is 8"), fleetWide},
 		{"its message", badTunable("it is 8"), badTunable("it is 9"), detail},
 		{"a file system goes", up, stateWith(snapshot.Mounted, func(s *snapshot.Node) { s.FileSystems = nil }), immediate},
@@ -155,7 +149,7 @@ func TestTheReportIsBoundedAtTheLimitOfFileSystems(t *testing.T) {
 	for i := range 256 {
 		state.FileSystems = append(state.FileSystems, snapshot.FileSystem{
 			Name: fmt.Sprintf("%063d", i), Source: long, Verdict: snapshot.Verdict{Reason: snapshot.TargetsUnavailable, Message: long, Next: long},
-			Revision: "01234567", Updated: true, Mounted: true,
+			Revision: "01234567", Updated: true, Connected: true,
 			FailedChange: &snapshot.Verdict{Reason: snapshot.ServerUnreachable, Message: long, Next: long},
 			Holders:      []snapshot.Task{{Pod: long}, {PodUID: long}, {Command: long}},
 			Tunables:     []snapshot.Tunable{{Name: long, Value: long, Message: long, SetBy: "LustreFileSystem"}},

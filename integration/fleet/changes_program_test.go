@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/sim"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -45,6 +47,15 @@ func TestEditsAndMaintenanceOnSimulatedNodes(t *testing.T) {
 	patch(t, fs, `{"spec":{"mgsNids":"10.0.0.1@tcp","mountOptions":["noatime"]}}`)
 	awaitCounts(t, fs, 2, 2)
 	awaitScreen(t, "", "scratch: an old mount is still in use on busy\n      busy: held by tail\n")
+
+	t.Log("a bad tunable is named on the resource that set it")
+	patch(t, fs, `{"spec":{"tunables":{"osc.*.active":"0"}}}`)
+	config := create(t, &v1.LustreClientConfig{
+		ObjectMeta: metav1.ObjectMeta{Name: "all"},
+		Spec:       v1.ClientConfigSpec{Tunables: map[string]string{"fail_loc": "1"}},
+	})
+	awaitWarning(t, fs, snapshot.TunableNotApplied, "osc.*.active=0")
+	awaitWarning(t, config, snapshot.TunableNotApplied, "fail_loc=1")
 
 	t.Log("maintenance waits for the holder")
 	patch(t, fs, `{"spec":{"maintenance":true}}`)

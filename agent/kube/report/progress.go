@@ -42,10 +42,7 @@ type Holder struct {
 func (f FileSystem) KeepsOldMount() bool { return slices.Contains(f.Degraded, snapshot.RemountPending) }
 
 func progressOf(fs *snapshot.FileSystem) Progress {
-	// A node that keeps failing to mount is connected during each attempt. To say so would cost two writes each time.
-	leaving := fs.Maintenance || fs.Removing || fs.Reason == snapshot.Idle
-	onlyTrying := !fs.Ready && !leaving && len(fs.Holders) == 0
-	p := Progress{Revision: fs.Revision, Updated: fs.Updated, Connected: fs.Mounted || fs.Connected && !onlyTrying}
+	p := Progress{Revision: fs.Revision, Updated: fs.Updated, Connected: fs.Connected}
 	if fs.FailedChange != nil {
 		p.FailedChange = &FailedChange{Reason: fs.FailedChange.Reason}
 	}
