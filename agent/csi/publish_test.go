@@ -16,6 +16,7 @@ import (
 	registration "k8s.io/kubelet/pkg/apis/pluginregistration/v1"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/node"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/ownmounts"
 )
@@ -152,6 +153,47 @@ func TestTheFirstUseBringsTheMount(t *testing.T) {
 	}()
 	r.must(r.publish(teamVolume, "job"))
 	r.wantBinds(1)
+}
+
+func (r *rig) wantUse(want node.Use) {
+	r.Helper()
+	uses := *r.uses.Load()
+	at := slices.IndexFunc(uses, func(use node.Use) bool { return use.Pod == want.Pod })
+	if at < 0 || uses[at].Waiting != want.Waiting || uses[at].Instance != want.Instance {
+		r.Errorf("the uses are %+v; want one like %+v", uses, want)
+	}
+}
+
+func TestEachVolumeRemembersTheMountThatItCameFrom(t *testing.T) {
+	r := newRig(t)
+	r.show(func(fs *snapshot.FileSystem) { fs.Instance = "old" })
+	r.must(r.publish(teamVolume, "before"))
+
+	edited := ownmounts.Tmpfs(t)
+	r.must(os.WriteFile(filepath.Join(edited, "marker"), nil, 0o600))
+	r.show(func(fs *snapshot.FileSystem) { fs.Instance, fs.VolumePath = "new", edited })
+	r.must(r.publish(teamVolume, "after"))
+	if _, err := os.Stat(filepath.Join(r.target("after"), "marker")); err != nil {
+		t.Errorf("the new pod does not have the new mount: %v", err)
+	}
+
+	r.stop()
+	r.start()
+	r.wantUse(node.Use{Pod: "team/before", Instance: "old"})
+	r.wantUse(node.Use{Pod: "team/after", Instance: "new"})
+}
+
+func TestARefusedPodHoldsNoMount(t *testing.T) {
+	r := newRig(t)
+	r.show(outage)
+	wantRefusal(t, r.publish(teamVolume, "in-outage"), codes.Unavailable, "ServerUnreachable")
+	r.wantUse(node.Use{Pod: "team/in-outage", Waiting: true})
+
+	r.show(func(fs *snapshot.FileSystem) { fs.Instance, fs.Path = "bare", t.TempDir() })
+	if r.publish(teamVolume, "not-bound") == nil {
+		t.Fatal("a bare directory was bound")
+	}
+	r.wantUse(node.Use{Pod: "team/not-bound", Waiting: true})
 }
 
 func TestRunningPodsOutlastARestartInAnOutage(t *testing.T) {

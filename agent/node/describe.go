@@ -161,6 +161,9 @@ func addReadOnlyGroup(e *env, fs *snapshot.FileSystem, g *group) {
 	serving := g.serving()
 	fs.Connected = fs.Connected || g.isConnected(e)
 	fs.Updated = fs.Updated && g.plan.Change == ""
+	if fs.FailedChange == nil && g.failedChange.Reason != "" {
+		fs.FailedChange = new(g.failedChange)
+	}
 	for _, holder := range g.holders {
 		if !slices.Contains(fs.Holders, holder) {
 			fs.Holders = append(slices.Clip(fs.Holders), holder)

@@ -29,7 +29,7 @@ type FileSystem struct {
 	// Unmounting means that the mount is about to go, so no volume is made from it.
 	Unmounting bool `json:"unmounting,omitempty"`
 	// Connected means that the node is, or may be, a client of the servers for this resource: it has a mount of any mode
-	// or age, one is being made, or one that was unmounted lives on in a container.
+	// or age, one that was unmounted lives on in a container, or a call is making one that is no longer wanted.
 	Connected bool `json:"connected"`
 	// Revision is a digest of the spec that the node works to. Updated means that new pods get what that spec says.
 	Revision string `json:"revision,omitempty"`

@@ -11,6 +11,10 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/measure"
 )
@@ -22,7 +26,8 @@ metadata: {name: scratch}
 spec: {name: testfs, mgsNids: 10.0.0.1@tcp, mountRoot: /mnt/lustre/scratch}
 `
 
-// BenchmarkConnectionCost runs the agent on a simulated node with a cluster, beside one that reads a file.
+// BenchmarkConnectionCost runs the agent on a simulated node with a cluster, with one file system and with four,
+// beside one that reads a file.
 func BenchmarkConnectionCost(b *testing.B) {
 	const settle, window = 50 * time.Second, 20 * time.Second
 	dir := b.TempDir()
@@ -30,22 +35,40 @@ func BenchmarkConnectionCost(b *testing.B) {
 	check(b, os.WriteFile(file, []byte(scratchFile), 0o600))
 	node := create(b, newNode("idle"))
 	create(b, newFileSystem("scratch"))
+	busyNode := newNode("idle-four")
+	busyNode.Labels["pool"] = "four"
+	create(b, busyNode)
+	for i := 2; i <= 4; i++ {
+		fs := newFileSystem(fmt.Sprint("fs", i))
+		fs.Spec.MGSNids = fmt.Sprintf("10.0.0.%d@tcp", i)
+		fs.Spec.NodeSelector = &metav1.LabelSelector{MatchLabels: busyNode.Labels}
+		create(b, fs)
+	}
 	program := build(b, "lustre-agent")
 	pids := map[string]int{}
-	for name, source := range map[string]string{"cluster": "--kubeconfig=" + control.Kubeconfig, "file": "--config=" + file} {
+	for name, flags := range map[string][]string{
+		"cluster":      {"--node-name=idle", "--kubeconfig=" + control.Kubeconfig},
+		"cluster-four": {"--node-name=idle-four", "--kubeconfig=" + control.Kubeconfig},
+		"file":         {"--node-name=idle", "--config=" + file},
+	} {
 		// Each gets a copy, or they would share its pages and each be charged half.
 		// It is written in pieces, as an image is unpacked: after one large write the kernel may map it 2 MiB at a time.
 		check(b, exec.Command("dd", "if="+program, "of="+filepath.Join(dir, name), "bs=32K").Run())
 		check(b, os.Chmod(filepath.Join(dir, name), 0o700))
-		agent := exec.Command(filepath.Join(dir, name), "run", "--simulate", "--node-name=idle", "--listen=127.0.0.1:0", source)
+		agent := exec.Command(filepath.Join(dir, name), append([]string{"run", "--simulate", "--listen=127.0.0.1:0"}, flags...)...)
 		startProgram(b, agent)
 		pids[name] = agent.Process.Pid
 	}
 	awaitReason(b, node, snapshot.Mounted)
+	await(b, busyNode, "want four file systems", func(n *corev1.Node) bool { return n.Labels[v1.LabelFileSystemPrefix+"fs4"] != "" })
+	awaitReason(b, busyNode, snapshot.Mounted)
 	time.Sleep(settle)
 	memory, share := map[string]measure.Series{}, map[string]measure.Series{}
 	for range 5 {
-		before := map[string]time.Duration{"cluster": cpuTime(b, pids["cluster"]), "file": cpuTime(b, pids["file"])}
+		before := map[string]time.Duration{}
+		for name, pid := range pids {
+			before[name] = cpuTime(b, pid)
+		}
 		time.Sleep(window)
 		for name, pid := range pids {
 			share[name] = append(share[name], 100*float64(cpuTime(b, pid)-before[name])/float64(window))
