@@ -26,7 +26,7 @@ AS_ROOT = $(if $(filter 0,$(shell id -u)),env,sudo env "PATH=$$PATH" "GOFLAGS=$$
 	GOMODCACHE=$(shell go env GOMODCACHE) LUSTRE_DIST=$(LUSTRE_DIST) LAB_CACHE=$(LAB_CACHE) \
 	KUBERNETES_VERSION=$(KUBERNETES_VERSION))
 
-.PHONY: help build clean tools test test-unit test-cluster test-kernel test-lustre need-lustre demo lint generate check-generated
+.PHONY: help build clean tools test test-unit test-race test-cluster test-kernel test-lustre need-lustre demo lint generate check-generated
 .PHONY: check-api image push dist check-release
 
 help: ## List the targets
@@ -56,6 +56,10 @@ test: test-unit test-kernel $(if $(LUSTRE_DIST),test-lustre) ## Run every tier; 
 
 test-unit: tools ## Run the unit and cluster tiers, which need no root
 	go test -timeout 20m $(TESTFLAGS) ./...
+
+# The race detector needs cgo. -short has the long simulations run fewer seeds.
+test-race: tools ## Run the agent's tests with the race detector
+	CGO_ENABLED=1 go test -race -short -timeout 20m $(TESTFLAGS) ./agent/...
 
 test-cluster: tools ## Run only the packages that start a control plane; KUBERNETES_VERSION=1.30 chooses its version
 	packages=$$(scripts/cluster-packages.sh) && go test -timeout 20m $(TESTFLAGS) $$packages

@@ -7,12 +7,15 @@ import (
 	"net"
 	"path/filepath"
 	"testing"
+	"time"
 
 	spec "github.com/container-storage-interface/spec/lib/go/csi"
 	"github.com/kubernetes-csi/csi-test/v5/pkg/sanity"
 	"github.com/onsi/ginkgo/v2"
 	"github.com/onsi/gomega"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
 )
 
 // volumeSource hands csi-sanity its volumes. The driver has no CSI controller service: Kubernetes objects do that job.
@@ -45,12 +48,22 @@ func claimController(ctx context.Context, method string, request, reply any, con
 	return err
 }
 
+// slowHandshake works around csi-sanity, which waits for ever for a connection that is ready before its first look.
+type slowHandshake struct {
+	credentials.TransportCredentials
+}
+
+func (s slowHandshake) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	time.Sleep(500 * time.Millisecond)
+	return s.TransportCredentials.ClientHandshake(ctx, authority, conn)
+}
+
 func TestCSISanity(t *testing.T) {
 	r := newRig(t)
 	config := sanity.NewTestConfig()
 	config.Address, config.ControllerAddress = r.socket(), filepath.Join(r.kubeletDir, "controller.sock")
 	config.TargetPath, config.StagingPath = r.target("sanity"), r.target("staging")
-	config.DialOptions = append(config.DialOptions, grpc.WithUnaryInterceptor(claimController))
+	config.DialOptions = append(config.DialOptions, grpc.WithUnaryInterceptor(claimController), grpc.WithTransportCredentials(slowHandshake{insecure.NewCredentials()}))
 
 	listener, err := net.Listen("unix", config.ControllerAddress)
 	r.must(err)

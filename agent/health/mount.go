@@ -22,7 +22,7 @@ const (
 // Mount is the evidence on one mounted file system.
 type Mount struct {
 	// Name is the resource's, for the advice. It is empty for someone else's mount.
-	Name string
+	Name    string
 	Path    string
 	Imports []lustre.Import
 	// Troubled says for how long each unhealthy import has been seen to be so.

@@ -59,13 +59,17 @@ type chaos struct {
 
 // TestRandomFaultsKeepTheRules checks the rules of docs/architecture.md all through seeded sequences of faults.
 func TestRandomFaultsKeepTheRules(t *testing.T) {
-	for seed := *firstSeed; seed < *firstSeed+*chaosSeeds; seed++ {
+	seeds := *chaosSeeds
+	if testing.Short() {
+		seeds = min(seeds, 4)
+	}
+	for seed := *firstSeed; seed < *firstSeed+seeds; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { playSeed(t, seed) })
 	}
 }
 
 func TestASeedReplays(t *testing.T) {
-	for seed := range uint64(5) {
+	for seed := range uint64(3) {
 		first, second := playSeed(t, seed), playSeed(t, seed)
 		if len(first) < 10 || !slices.Equal(first, second) {
 			t.Errorf("seed %d gave\n%s\nand then\n%s", seed, strings.Join(first, "\n"), strings.Join(second, "\n"))

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/internal/action"
 	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
+	"github.com/lustre-agent/lustre-agent/agent/internal/execute"
 	"github.com/lustre-agent/lustre-agent/agent/internal/ledger"
 	"github.com/lustre-agent/lustre-agent/agent/internal/monitor"
 	"github.com/lustre-agent/lustre-agent/agent/internal/stackfsm"
@@ -18,7 +19,7 @@ type env struct {
 	// readOnly means that the host and the ledger only pretend to change, or refuse to.
 	readOnly bool
 
-	host    Host
+	host    execute.Host
 	ledger  *ledger.Ledger
 	config  configuration
 	crowds  map[string]plan.Crowd

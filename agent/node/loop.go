@@ -45,14 +45,8 @@ func newLoop(ctx context.Context, a *Agent, p purpose) *loop {
 	l.Clock = decide.Clock{Now: now, Seed: seedOf(o.Name, o.Host.Facts.BootID), Once: p != keep}
 	l.purpose = p
 	l.readOnly = o.ObserveOnly
-	switch {
-	case p == rehearse:
-		l.host = execute.Rehearsal(o.Host)
-	case o.ObserveOnly:
-		l.host = execute.ObserveOnly(o.Host)
-	default:
-		l.host = o.Host
-	}
+	l.host = o.hostFor(p)
+	l.table.listStuck = o.Host.Stuck
 	l.ledger = ledger.Open(o.Dirs, o.Host.Facts.BootID, o.ObserveOnly)
 	l.config = configuration{ledger: l.ledger, facts: o.Host.Facts, log: o.Log, started: now}
 	l.monitor = monitor.New(now, l.ledger.Boot.Get().LostServers)
@@ -60,7 +54,7 @@ func newLoop(ctx context.Context, a *Agent, p purpose) *loop {
 	l.guards.releases = map[string]*chore{}
 	l.calls = &calls{
 		ctx:      ctx,
-		executor: execute.Executor{Host: l.host, Ledger: l.ledger, Log: o.Log, OnStep: o.OnStep},
+		executor: execute.Executor{Host: l.host, Ledger: l.ledger, Log: o.Log, OnStep: o.reportStep},
 		inbox:    a.inbox,
 		running:  map[uint64]*call{},
 	}

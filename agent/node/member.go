@@ -263,11 +263,11 @@ func (m *member) pods(e *env) (pods mountfsm.Pods) {
 		}
 		isDetached := func(d ledger.Detached) bool { return d.Instance.ID == use.Instance }
 		var here bool
-		switch {
-		case use.Instance == "":
+		switch use.Instance {
+		case "":
 			// An agent that did not record it made volumes only from root mounts.
 			here = m.key.IsRoot()
-		case use.Instance == m.Record.Instance.ID:
+		case m.Record.Instance.ID:
 			here = true
 		default:
 			here = !m.group.all.hasInstance(use.Instance) && !slices.ContainsFunc(e.ledger.Detached(), isDetached)

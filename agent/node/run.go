@@ -83,7 +83,7 @@ func (a *Agent) withLoop(ctx context.Context, p purpose, use func(*loop) error) 
 	defer a.releaseLock()
 	ctx, cancel := context.WithCancel(ctx)
 	l := newLoop(ctx, a, p)
-	err := l.host.Watch(ctx, a.inbox.watcher())
+	err := a.options.Host.Watch(ctx, a.inbox.watcher())
 	if err == nil {
 		err = use(l)
 	}

@@ -30,12 +30,13 @@ type mountTable struct {
 	// changed says that the kernel has told of a change, and mustRead that the agent has just made one.
 	changed, mustRead bool
 	// stuck are the calls that the kernel still holds. One may make a mount as it ends, so they are listed before each read.
-	stuck []snapshot.StuckChild
+	stuck     []snapshot.StuckChild
+	listStuck func() []snapshot.StuckChild
 }
 
 // refresh reads the table if it is time to, and reports whether it has.
 func (t *mountTable) refresh(e *env, records func() []state.Mount) bool {
-	stuck := e.host.Stuck()
+	stuck := t.listStuck()
 	t.mustRead = t.mustRead || !slices.Equal(stuck, t.stuck)
 	t.stuck = stuck
 	if dueAt := t.dueAt(); !t.mustRead && !e.Due(dueAt) {

@@ -29,7 +29,7 @@ type Executor struct {
 	Host   Host
 	Ledger *ledger.Ledger
 	Log    *slog.Logger
-	// OnStep, if set, is told of each change, perhaps from several goroutines at once.
+	// OnStep is told of each change, perhaps from several goroutines at once.
 	OnStep func(Step)
 }
 
@@ -125,9 +125,7 @@ func (e Executor) report(stage, description string, begun time.Time, err error) 
 	} else {
 		e.Log.Info(description, "stage", stage, "took", took.Round(time.Millisecond))
 	}
-	if e.OnStep != nil {
-		e.OnStep(step)
-	}
+	e.OnStep(step)
 }
 
 // refused reports whether a change was not even tried, because the agent only observes.

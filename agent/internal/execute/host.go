@@ -14,7 +14,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
-// Host is the machine that the agent works on: the real one, or the simulated one.
+// Host is what the executor works on.
 // A method that takes a context returns when that ends. One that takes none never waits on Lustre.
 type Host struct {
 	Facts     host.Facts
@@ -23,10 +23,8 @@ type Host struct {
 	Network   Network
 	Mounts    Mounts
 	Clients   Clients
-	Watch     func(context.Context, host.Watcher) error
 	// BoundShutdown starts or stops the unit that keeps a dead server from holding up a reboot.
 	BoundShutdown func(ctx context.Context, on bool) error
-	Stuck         func() []snapshot.StuckChild
 }
 
 // Modules loads and unloads the kernel modules, as [modules.Manager] does.
