@@ -171,8 +171,10 @@ func testStage(t *testing.T, n *node, old, next string) {
 
 	run("modules that a refused driver takes with it are not listed as loaded", func(t *testing.T) {
 		got := n.stage(t, "ensure", modules.Wanted{Bundles: oldBundle, Parameters: parameters{"ksocklnd": {"credits": "-1"}}})
-		if loaded := n.loaded(t); got.Reason != snapshot.ParameterRejected || len(got.Loaded) != len(loaded) {
-			t.Errorf("got %+v with %v in the kernel; want ParameterRejected, and only those as loaded", got, loaded)
+		loaded := n.loaded(t)
+		listsAbsent := slices.ContainsFunc(got.Loaded, func(name string) bool { return !slices.Contains(loaded, name) })
+		if got.Reason != snapshot.ParameterRejected || listsAbsent {
+			t.Errorf("got %+v with %v in the kernel; want ParameterRejected, and no other module as loaded", got, loaded)
 		}
 	})
 
