@@ -13,7 +13,8 @@ import (
 
 func TestChangesSpareWhatWorks(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version string) {
-		c := newClient(t, version)
+		// The test reaches the agent through the first NIC, so Lustre gets the second.
+		c := newClient(t, version, lab.NIC{Network: 1}, lab.NIC{})
 		root := rig.MountRoot("scratch")
 		updated := rig.FileSystem("scratch", "updated", func(fs *snapshot.FileSystem) bool { return fs.Updated })
 		c.Configure(rig.FileSystemYAML("scratch", testfs))
@@ -53,19 +54,21 @@ func TestChangesSpareWhatWorks(t *testing.T) {
 			c.sh("mkdir -p /srv/pod; mount --bind %s /srv/pod; umount -f /srv/pod", c.dir("scratch"))
 			c.guest.Await(t, "! grep -q %s /sys/fs/lustre/llite/*/uuid && test -d %s", uuid, c.dir("scratch"))
 			c.Await(rig.Working("scratch"))
+			// The first look at the file meets the dead mount's lock, and the test's server then gives a size of 0.
+			c.sh("stat %s/synced", c.dir("scratch"))
 			intact()
 		})
 		c.step("unwritten data outlasts a new address, and the old one saves it", func(t *testing.T, c client) {
 			c.awaitSuperblocks(1)
 			unchanged := c.pin("scratch")
 			file := c.dir("scratch") + "/dirty"
-			old := c.guest.Addr()
+			old := c.guest.NICs[1].Addr
 			moved := lab.Address(0, int(old.As4()[3])+128)
 			c.dirty(file)
-			c.sh("ip addr del %s/24 dev eth0; ip addr add %s/24 dev eth0", old, moved)
+			c.sh("ip addr del %s/24 dev eth1; ip addr add %s/24 dev eth1", old, moved)
 			c.Await(rig.Says(moved.String()))
 			c.Keeps(20*time.Second, rig.FileSystem("scratch", "mounted", func(fs *snapshot.FileSystem) bool { return fs.Mounted }))
-			c.sh("ip addr del %s/24 dev eth0; ip addr add %s/24 dev eth0", moved, old)
+			c.sh("ip addr del %s/24 dev eth1; ip addr add %s/24 dev eth1", moved, old)
 			c.Await(rig.Ready)
 			unchanged()
 			c.wantSaved(file)
