@@ -82,8 +82,12 @@ func (e lnetExecutor) change(ctx context.Context, found lnet.State, changes plan
 	for _, route := range changes.DeleteRoutes {
 		errs = append(errs, e.deleteRoute(ctx, found, route))
 	}
+	// An interface that would not go keeps its place, and its record.
+	stillTaken := map[plan.Slot]bool{}
 	for _, ni := range changes.DeleteInterfaces {
-		errs = append(errs, e.deleteInterface(ctx, ni))
+		err := e.deleteInterface(ctx, ni)
+		stillTaken[plan.Slot{Net: ni.NID.Net, Link: ni.Link}] = err != nil
+		errs = append(errs, err)
 	}
 	for _, route := range changes.DeleteSourceRoutes {
 		errs = append(errs, e.deleteSourceRoute(route))
@@ -93,8 +97,12 @@ func (e lnetExecutor) change(ctx context.Context, found lnet.State, changes plan
 	}
 	refusals := map[plan.Slot]snapshot.Verdict{}
 	for _, ni := range changes.AddInterfaces {
+		slot := plan.Slot{Net: ni.Net, Link: ni.Link}
+		if stillTaken[slot] {
+			continue
+		}
 		if refusal := e.addInterface(ctx, found, ni, missingDrivers); refusal.Reason != "" {
-			refusals[plan.Slot{Net: ni.Net, Link: ni.Link}] = refusal
+			refusals[slot] = refusal
 		}
 	}
 	for _, route := range changes.AddRoutes {

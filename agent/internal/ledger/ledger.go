@@ -25,6 +25,9 @@ type Ledger struct {
 	extras  *state.File[extras]
 }
 
+// ExtrasPath returns the path of the record that the ledger keeps beside [state.Dirs.Records].
+func ExtrasPath(dirs state.Dirs) string { return filepath.Join(dirs.Run, "extras.json") }
+
 // Open reads the records, and drops what an earlier boot left. A read-only ledger keeps its changes in memory.
 func Open(dirs state.Dirs, bootID string, readOnly bool) *Ledger {
 	store := dirs.Open(bootID, readOnly)
@@ -32,7 +35,7 @@ func Open(dirs state.Dirs, bootID string, readOnly bool) *Ledger {
 		Boot:      store.Boot,
 		Restarted: store.Restarted,
 		lasting:   store.Lasting,
-		extras:    state.Open[extras](filepath.Join(dirs.Run, "extras.json"), readOnly),
+		extras:    state.Open[extras](ExtrasPath(dirs), readOnly),
 	}
 	if l.extras.Get().BootID != bootID {
 		l.extras.Stage(func(e *extras) { *e = extras{BootID: bootID} })

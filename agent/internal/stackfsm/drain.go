@@ -18,7 +18,7 @@ import (
 const (
 	// checkPeriod is how often the mounts' users are listed while a change waits.
 	checkPeriod = 4 * time.Second
-	// A drain that unmounted nothing is tried again after a few seconds at first, and one that did after a minute.
+	// A drain that took nothing down is tried again after a few seconds at first, and one that did after a minute.
 	// Each delay then doubles.
 	harmlessFailures, longestHarmlessWait = 2, 5 * time.Minute
 	harmfulFailures, longestHarmfulWait   = 6, 6 * time.Hour
@@ -163,11 +163,11 @@ func (s *Stack) continueDrain(in Input, out *decide.Decision) {
 	}
 }
 
-func (s *Stack) endDrain(clock decide.Clock, unmountedAny bool) {
+func (s *Stack) endDrain(clock decide.Clock, tookAnyDown bool) {
 	d := &s.drain
 	s.Phase = Up
 	d.nextAt = clock.BackOff(harmlessFailures+d.tries, longestHarmlessWait)
-	if unmountedAny {
+	if tookAnyDown {
 		d.nextAt = clock.BackOff(harmfulFailures+d.tries, longestHarmfulWait)
 	}
 	d.tries++
@@ -179,7 +179,7 @@ func (s *Stack) afterTakeDown(clock decide.Clock, err error, out *decide.Decisio
 		s.Err = err
 		return
 	}
-	s.endDrain(clock, s.drain.mounts > 0)
+	s.endDrain(clock, true)
 	switch {
 	case errors.Is(err, action.ErrObserveOnly):
 		return
