@@ -18,6 +18,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/internal/ledger"
 	"github.com/lustre-agent/lustre-agent/agent/node"
 	"github.com/lustre-agent/lustre-agent/agent/sim"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -156,7 +157,7 @@ func (r *rig) start(observeOnly bool) {
 func (r *rig) killAfter(steps int) (hasDied func() bool) {
 	var died atomic.Bool
 	files := map[string][]byte{}
-	paths := []string{r.dirs.Records()[0], r.dirs.Records()[1], filepath.Join(r.dirs.Run, "extras.json")}
+	paths := []string{r.dirs.Records()[0], r.dirs.Records()[1], ledger.ExtrasPath(r.dirs)}
 	r.sim.KillAfter(steps, func() {
 		for _, path := range paths {
 			files[path], _ = os.ReadFile(path)

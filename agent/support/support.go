@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/ledger"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
@@ -82,7 +83,8 @@ func (f Files) AddKernel(ctx context.Context, pool *isolate.Pool) {
 
 // AddState adds the agent's records.
 func (f Files) AddState(dirs state.Dirs) {
-	for _, path := range dirs.Records() {
+	records := dirs.Records()
+	for _, path := range append(records[:], ledger.ExtrasPath(dirs)) {
 		f.addFile("agent/"+filepath.Base(path), path)
 	}
 }
