@@ -45,7 +45,6 @@ type calls struct {
 	executor execute.Executor
 	inbox    *inbox
 
-	lastSerial uint64
 	running    map[uint64]*call
 	goroutines sync.WaitGroup
 }
@@ -53,11 +52,11 @@ type calls struct {
 // start runs an action. The loop later calls apply with its result.
 func (c *calls) start(s *slot, a action.Action, apply func(action.Result)) {
 	ctx, cancel := context.WithTimeout(c.ctx, a.Limit())
-	c.lastSerial++
+	serial := c.inbox.lastSerial.Add(1)
 	s.call = &call{action: a, cancel: cancel, slot: s, apply: apply}
-	c.running[c.lastSerial] = s.call
+	c.running[serial] = s.call
 
-	serial, executor, inbox := c.lastSerial, c.executor, c.inbox
+	executor, inbox := c.executor, c.inbox
 	c.goroutines.Go(func() {
 		result := executor.Do(ctx, a)
 		inbox.put(func(m *mail) { m.results = append(m.results, finished{serial, result}) })
@@ -67,6 +66,7 @@ func (c *calls) start(s *slot, a action.Action, apply func(action.Result)) {
 func (c *calls) finish(f finished) {
 	ended := c.running[f.serial]
 	if ended == nil {
+		// It is of an earlier loop of this agent.
 		return
 	}
 	delete(c.running, f.serial)
@@ -109,6 +109,4 @@ func (c *calls) wait() {
 	case <-done:
 	case <-time.After(time.Second):
 	}
-	// A later loop of this agent counts its calls from 1 again.
-	c.inbox.put(func(m *mail) { m.results = nil })
 }

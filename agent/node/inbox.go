@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/host"
@@ -25,6 +26,8 @@ type mail struct {
 // inbox is the only way into the loop. It is safe for concurrent use.
 type inbox struct {
 	wake chan struct{}
+	// lastSerial numbers the calls whose results come here.
+	lastSerial atomic.Uint64
 
 	mu   sync.Mutex
 	mail mail

@@ -69,6 +69,8 @@ type Pinged struct {
 	Port     lnet.PortState
 	// NotSent is why this node could not send the ping, which then says nothing of the server.
 	NotSent error
+	// Busy means that the kernel still holds the last ping of this server, so no new one was sent.
+	Busy bool
 }
 
 // ReadSockets reads the state of LNet's TCP connections. Its result is [SocketsRead].

@@ -88,10 +88,10 @@ func (e probeExecutor) pingOnly(ctx context.Context, server nid.NID) action.Ping
 	begun := time.Now()
 	err := e.Host.Network.Ping(ctx, server, health.PingTimeout)
 	e.Log.Debug("ping", "server", server, "took", time.Since(begun), "error", err)
-	if errors.Is(err, isolate.ErrNoChild) || errors.Is(err, isolate.ErrBusy) {
+	if errors.Is(err, isolate.ErrNoChild) {
 		return action.Pinged{NotSent: err}
 	}
-	return action.Pinged{Answered: err == nil}
+	return action.Pinged{Answered: err == nil, Busy: errors.Is(err, isolate.ErrBusy)}
 }
 
 func (e probeExecutor) dial(ctx context.Context, address netip.AddrPort, timeout time.Duration) lnet.PortState {

@@ -154,15 +154,26 @@ func (s *server) startPing(now time.Time, port uint16) action.Ping {
 	return ping
 }
 
+// isMiss reports whether a ping that got no answer says anything about the server.
+func (s *server) isMiss(now time.Time, result action.Pinged) bool {
+	switch {
+	case result.Port != lnet.PortUntried && result.Port != lnet.PortOpen:
+		return true
+	case result.Busy:
+		// The ping that is stuck has been counted. It counts again only once a second one would have been missed too.
+		return s.Lost || s.Misses > 0 && now.Sub(s.Asked) >= 2*action.PingDeadline
+	}
+	return result.NotSent == nil
+}
+
 func (m *Monitor) afterPing(clock decide.Clock, id nid.NID, result action.Pinged, out *Decision) {
 	s := m.servers.byID[id]
 	m.trouble = result.NotSent
-	portIsClosed := result.Port != lnet.PortUntried && result.Port != lnet.PortOpen
 	switch {
 	case s == nil:
 	case result.Answered:
 		m.answered(s, clock.Now)
-	case result.NotSent != nil && !portIsClosed:
+	case !s.isMiss(clock.Now, result):
 		if s.Misses == 0 {
 			s.Asked = time.Time{}
 		}
