@@ -20,7 +20,7 @@ func (v View) moveToScope(ctx context.Context, pid int) error {
 	defer conn.Close()
 	const stopTimeoutMicroseconds = uint64(2e6)
 	_, err = conn.StartTransientUnitContext(ctx, fmt.Sprintf("lustre-agent-child-%d.scope", pid), "fail", []systemd.Property{
-		systemd.PropDescription("A slow call of lustre-agent"),
+		systemd.PropDescription("A process that may outlive lustre-agent"),
 		systemd.PropPids(uint32(pid)),
 		{Name: "TimeoutStopUSec", Value: dbus.MakeVariant(stopTimeoutMicroseconds)},
 	}, nil)

@@ -3,6 +3,7 @@ package lnet
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"time"
 	"unsafe"
@@ -15,8 +16,10 @@ import (
 // device is an open /dev/lnet. It pins its module, so it is closed after each call.
 type device int
 
-func withDevice(use func(device) error) error {
-	fd, err := unix.Open("/dev/lnet", unix.O_RDWR|unix.O_CLOEXEC, 0)
+func withDevice(use func(device) error) error { return withDeviceUnder("/", use) }
+
+func withDeviceUnder(root string, use func(device) error) error {
+	fd, err := unix.Open(filepath.Join(root, "dev/lnet"), unix.O_RDWR|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open /dev/lnet: %w", err)
 	}

@@ -3,6 +3,7 @@ package lnet
 import (
 	"fmt"
 	"net/netip"
+	"os"
 	"slices"
 
 	"github.com/vishvananda/netlink"
@@ -32,6 +33,25 @@ func (d device) gaveUp(id nid.NID) bool {
 	buffer := newBuffer(localHealthSize, versionConfig)
 	order.PutUint64(buffer[localHealthNID:], wire)
 	return d.ioctl(requestGetLocalHealth, buffer) == nil && order.Uint32(buffer[localHealthFatal:]) == 1
+}
+
+// ReadInterfaces reads just enough for [State.Forsaken], from the host whose root directory is given.
+// Unlike [Network.Observe] it asks LNet in this process, which may block.
+func ReadInterfaces(root string) (State, error) {
+	var state State
+	err := withDeviceUnder(root, func(d device) (err error) {
+		state, err = d.read()
+		return err
+	})
+	if err != nil {
+		return State{}, ignore(err, os.ErrNotExist)
+	}
+	// A node has a link for each pod, so they are listed only where that matters.
+	if slices.ContainsFunc(state.Interfaces, func(ni Interface) bool { return ni.GivenUp || ni.Link == "" }) {
+		state.Links, err = listLinks()
+		nameLinks(state.Interfaces, state.Links)
+	}
+	return state, err
 }
 
 // Forsaken lists the links that work, but that LNet has given up.
