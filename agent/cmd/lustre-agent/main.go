@@ -12,11 +12,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lustre-agent/lustre-agent/agent/fleet/cli"
+	"github.com/lustre-agent/lustre-agent/agent/internal/linkguard"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 )
 
 func main() {
 	isolate.ServeIfChild()
+	linkguard.ServeIfGuard()
 	// Through a link named kubectl-lustre, this binary is the plugin and nothing else.
 	if cli.IsPlugin() {
 		os.Exit(cli.RunPlugin())

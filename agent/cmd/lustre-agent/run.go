@@ -13,6 +13,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/csi/errand"
+	"github.com/lustre-agent/lustre-agent/agent/internal/linkguard"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/node"
 )
@@ -87,6 +88,9 @@ func run(ctx context.Context, m *machine, flags *runFlags, stdout io.Writer) err
 	}
 	if err != nil {
 		return err
+	}
+	if !flags.observeOnly && !m.options.Host.Simulated {
+		defer linkguard.Leave(m.options.Dirs.Run, m.options.Log)
 	}
 
 	// The loop must know which pods have volumes before it first decides, or it would take their mounts as unused.
