@@ -28,23 +28,30 @@ const (
 	// WorkloadImage is busybox, on every node. By default it sleeps. Its shell is /bin/sh.
 	WorkloadImage = "localhost/workload:1"
 	// AgentImage is what the Containerfile makes of this checkout, on every node.
-	AgentImage = "localhost/lustre-agent:" + agentTag
-	agentTag   = "lab"
+	AgentImage = agentRepository + ":" + agentTag
+
+	agentRepository = "localhost/lustre-agent"
+	agentTag        = "lab"
 )
 
 func buildImages(l *lab.Lab) ([]string, error) {
 	const agent, workload = "agent-image.tar", "workload-image.tar"
+	root, err := cluster.RepositoryRoot()
+	if err != nil {
+		return nil, err
+	}
 	return []string{filepath.Join(lab.SharedDir, agent), filepath.Join(lab.SharedDir, workload)},
-		errors.Join(buildAgentImage(filepath.Join(l.Dir(), agent)), buildWorkloadImage(filepath.Join(l.Dir(), workload)))
+		errors.Join(buildAgentImage(root, agentTag, filepath.Join(l.Dir(), agent)), buildWorkloadImage(filepath.Join(l.Dir(), workload)))
 }
 
-func buildAgentImage(archive string) error {
+// buildAgentImage builds the source tree with its own script and Containerfile.
+func buildAgentImage(source, tag, archive string) error {
 	root, err := cluster.RepositoryRoot()
 	if err != nil {
 		return err
 	}
 	// A lasting directory lets go skip the link when nothing changed. Suites that run side by side take turns in it.
-	dist := filepath.Join(root, ".cache", "kubenode")
+	dist := filepath.Join(root, ".cache", "kubenode", tag)
 	if err := os.MkdirAll(dist, 0o755); err != nil {
 		return err
 	}
@@ -56,14 +63,15 @@ func buildAgentImage(archive string) error {
 	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX); err != nil {
 		return err
 	}
-	stage := exec.Command(filepath.Join(root, "scripts", "release.sh"), "stage")
-	stage.Env = append(stage.Environ(), "DIST="+dist, "ARCHES=amd64", "VERSION="+agentTag)
+	stage := exec.Command(filepath.Join(source, "scripts", "release.sh"), "stage")
+	stage.Env = append(stage.Environ(), "DIST="+dist, "ARCHES=amd64", "VERSION="+tag)
 	if _, err := output(stage); err != nil {
 		return err
 	}
 	store := filepath.Join(dist, "store")
 	_, err = output(exec.Command("buildah", "--root", store, "--runroot", store, "--storage-driver=vfs", "build", "--quiet", "--isolation=chroot",
-		"--platform=linux/amd64", "--file", filepath.Join(root, "Containerfile"), "--tag", "docker-archive:"+archive+":"+AgentImage, filepath.Join(dist, "image")))
+		"--platform=linux/amd64", "--file", filepath.Join(source, "Containerfile"),
+		"--tag", "docker-archive:"+archive+":"+agentRepository+":"+tag, filepath.Join(dist, "image")))
 	return errors.Join(err, os.RemoveAll(store))
 }
 

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lustre-agent/lustre-agent/integration/cluster"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
 )
 
@@ -21,23 +20,34 @@ const (
 	release   = "lustre-agent"
 
 	// labValues come before a test's own. A second controller would only load the emulated CPU.
-	labValues = "{image: {tag: " + agentTag + ", pullPolicy: Never}, controller: {replicas: 1}}"
+	labValues = "{image: {tag: %q, pullPolicy: Never}, controller: {replicas: 1}}"
 )
 
 // Install is `helm upgrade --install` of the chart with [AgentImage] and these values, as YAML.
 // It waits until the agents and the controller are rolled out.
 func (c *Cluster) Install(t testing.TB, values string) {
 	t.Helper()
-	root, err := cluster.RepositoryRoot()
-	lab.Check(t, err)
-	args := []string{"upgrade", "--install", release, filepath.Join(root, "daemonset"), "--namespace", Namespace, "--create-namespace"}
-	for i, content := range []string{labValues, values} {
+	c.StartInstall(t, Today(t), values)
+	c.AwaitRollout(t)
+}
+
+// StartInstall is `helm upgrade --install` of a version's chart and image. It does not wait.
+func (c *Cluster) StartInstall(t testing.TB, version Version, values string) {
+	t.Helper()
+	args := []string{"upgrade", "--install", release, version.Chart, "--namespace", Namespace, "--create-namespace"}
+	for i, content := range []string{fmt.Sprintf(labValues, version.tag), values} {
 		// Not t.TempDir: that holds the test's name, and Helm splits a path at its commas.
 		path := filepath.Join(c.Lab.Dir(), fmt.Sprintf("values-%d.yaml", i))
 		lab.Check(t, os.WriteFile(path, []byte(content), 0o600))
 		args = append(args, "--values", path)
 	}
 	run(t, c.Command("helm", args...))
+}
+
+// RollBack is `helm rollback` to the revision before. It waits until that is rolled out.
+func (c *Cluster) RollBack(t testing.TB) {
+	t.Helper()
+	run(t, c.Command("helm", "rollback", release, "--namespace", Namespace))
 	c.AwaitRollout(t)
 }
 

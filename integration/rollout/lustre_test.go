@@ -3,9 +3,7 @@
 package rollout
 
 import (
-	"context"
 	"fmt"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -15,47 +13,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/integration/kubenode"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
 )
-
-// writer holds one file open and syncs a numbered line after another, until told to stop. Any I/O error fails the pod.
-const writer = `
-apiVersion: v1
-kind: Pod
-metadata: {name: writer}
-spec:
-  restartPolicy: Never
-  nodeSelector: {` + scratchLabel + `: ready}
-  volumes: [{name: scratch, persistentVolumeClaim: {claimName: scratch-rwx}}]
-  containers:
-    - name: writer
-      image: ` + kubenode.WorkloadImage + `
-      volumeMounts: [{name: scratch, mountPath: /scratch}]
-      command:
-        - /bin/sh
-        - -ec
-        - |
-          exec 3>/scratch/lines
-          line=0
-          until [ -e /scratch/stop ]; do
-            line=$((line + 1))
-            echo $line >&3
-            sync /scratch/lines
-            echo $line
-            sleep 1
-          done
-`
-
-// awaitProgress waits until the writer has synced another line.
-func (s *site) awaitProgress(t *testing.T) {
-	t.Helper()
-	before := s.PodLog(t, "default", "writer")
-	lab.Eventually(t, func(context.Context) error {
-		s.AwaitPod(t, "default", "writer", corev1.PodRunning)
-		if s.PodLog(t, "default", "writer") == before {
-			return fmt.Errorf("the writer has stalled after %d lines", strings.Count(before, "\n"))
-		}
-		return nil
-	})
-}
 
 // awaitOnlyAlert waits until this alert fires, and fails if any other has fired since Prometheus started.
 func (s *site) awaitOnlyAlert(t *testing.T, name string) {
@@ -86,7 +43,7 @@ fileSystems:
 
 	step(t, "a pod waits for the mount, and then runs", func(t *testing.T) {
 		heal := l.Fault(t, outage)
-		lab.Check(t, s.Apply(writer))
+		lab.Check(t, s.Apply(writerPod("writer", "scratch")))
 		s.Install(t, values)
 		s.awaitShown(t, scratchLabel+"=not-ready", v1.LabelReady+"=false", "tainted", unreachable)
 		s.Ctl(t, "wait", "--for=create", "pvc/scratch-rwx", "--timeout=5m")
@@ -96,7 +53,7 @@ fileSystems:
 		s.awaitShown(t, scratchLabel+"=ready", v1.LabelReady+"=true")
 		s.Ctl(t, "wait", "--for=condition=Ready", "lustrefilesystems.lustre-agent.io/scratch", "--timeout=5m")
 		s.AwaitPod(t, "default", "writer", corev1.PodRunning)
-		s.awaitProgress(t)
+		s.awaitProgress(t, "writer")
 		s.podsRunUndenied(t)
 	})
 	step(t, "the agent's token is confined", s.agentsTokenIsConfined)
@@ -106,7 +63,7 @@ fileSystems:
 		step(t, name, func(t *testing.T) {
 			s.forbidFlaps(t)
 			change(t)
-			s.awaitProgress(t)
+			s.awaitProgress(t, "writer")
 			if id := mountID(t); id != mounted {
 				t.Errorf("the mount's ID went from %s to %s", mounted, id)
 			}
@@ -116,10 +73,7 @@ fileSystems:
 		const tunnels = "echo %d >/proc/sys/net/core/fb_tunnels_only_for_init_net"
 		s.node.Sh(t, tunnels, 1)
 		defer s.node.Sh(t, tunnels, 0)
-		s.Ctl(t, "run", "twin", "--image", kubenode.WorkloadImage)
-		s.AwaitPod(t, "default", "twin", corev1.PodRunning)
-		s.awaitProgress(t)
-		s.DeletePod(t, "default", "twin")
+		s.twinComesAndGoes(t, "writer")
 		if log := s.PodLog(t, kubenode.Namespace, s.AgentPod(t, s.node.Name).Name); !strings.Contains(log, "given up a working link") {
 			t.Errorf("the agent revived no link:\n%s", log)
 		}
@@ -138,14 +92,7 @@ fileSystems:
 	undisturbed("20 restarts leak no mount", func(t *testing.T) { s.restartsLeakNoMount(t, 20) })
 
 	s.startPrometheus(t)
-	step(t, "every synced line is on the server", func(t *testing.T) {
-		s.node.Sh(t, "touch /mnt/lustre/scratch/stop")
-		s.AwaitPod(t, "default", "writer", corev1.PodSucceeded)
-		lines := strconv.Itoa(strings.Count(s.PodLog(t, "default", "writer"), "\n"))
-		server.Sh(t, "mkdir /mnt/check; mount -t lustre %s /mnt/check; seq %s | cmp - /mnt/check/lines; umount /mnt/check", server.Source("testfs"), lines)
-		t.Logf("%s lines", lines)
-		s.DeletePod(t, "default", "writer")
-	})
+	step(t, "every synced line is on the server", func(t *testing.T) { s.finishWriter(t, "writer", server, "testfs") })
 	step(t, "an outage", func(t *testing.T) {
 		s.awaitData(t, "rate(lustre_agent_filesystem_probe_seconds_total[5m]) > 0")
 		heal := l.Fault(t, outage)

@@ -46,6 +46,7 @@ func (s *site) removalLeavesNothing(t *testing.T) {
 		}
 	}
 	if left := s.node.Sh(t, `grep -E '^(lustre|lnet|libcfs) | lustre ' /proc/modules /proc/1/mounts || true
+ps -C lustre-links -o stat=,pid=,comm= | grep -v ^Z || true
 find /mnt /run /var/lib /etc -path /var/lib/containerd -prune -o -path /run/containerd -prune -o -name '*lustre*' ! -path `+kubeletsOwn+` -print`); left != "" {
 		t.Errorf("left on the host:\n%s", left)
 	}

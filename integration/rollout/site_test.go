@@ -4,6 +4,7 @@ package rollout
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +20,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/kubenode"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
+	"github.com/lustre-agent/lustre-agent/integration/rig"
 )
 
 const scratchLabel = v1.LabelFileSystemPrefix + "scratch"
@@ -83,12 +86,32 @@ func (s *site) awaitShown(t *testing.T, want ...string) *corev1.Node {
 // forbidFlaps fails the test if our labels or conditions change, however briefly, before it ends.
 func (s *site) forbidFlaps(t *testing.T) {
 	t.Helper()
-	state := func(node *corev1.Node) []string {
-		return slices.DeleteFunc(shown(node), func(item string) bool {
-			key, _, _ := strings.Cut(item, "=")
-			return node.Annotations[key] != ""
-		})
-	}
+	s.forbidChanges(t, labelsAndConditions)
+}
+
+// forbidReadinessFlaps is [site.forbidFlaps], but lets the reason of a condition change.
+func (s *site) forbidReadinessFlaps(t *testing.T) {
+	t.Helper()
+	s.forbidChanges(t, func(node *corev1.Node) []string {
+		items := labelsAndConditions(node)
+		for i, item := range items {
+			key, value, _ := strings.Cut(item, "=")
+			status, _, _ := strings.Cut(value, "/")
+			items[i] = key + "=" + status
+		}
+		return items
+	})
+}
+
+func labelsAndConditions(node *corev1.Node) []string {
+	return slices.DeleteFunc(shown(node), func(item string) bool {
+		key, _, _ := strings.Cut(item, "=")
+		return node.Annotations[key] != ""
+	})
+}
+
+func (s *site) forbidChanges(t *testing.T, state func(*corev1.Node) []string) {
+	t.Helper()
 	before := s.awaitShown(t)
 	changes, err := s.Client.CoreV1().Nodes().Watch(context.Background(), metav1.SingleObject(before.ObjectMeta))
 	lab.Check(t, err)
@@ -107,6 +130,29 @@ func (s *site) forbidFlaps(t *testing.T) {
 		changes.Stop()
 		watching.Wait()
 	})
+}
+
+// awaitStatus waits until the running agent's snapshot meets the condition.
+func (s *site) awaitStatus(t *testing.T, want rig.Condition) {
+	t.Helper()
+	lab.Eventually(t, func(ctx context.Context) error {
+		data, err := s.node.ReadFile(ctx, "/run/lustre-agent/status.json")
+		if err != nil {
+			return err
+		}
+		var node snapshot.Node
+		lab.Check(t, json.Unmarshal(data, &node))
+		if !want.Holds(&node) {
+			return fmt.Errorf("want %s; the node has:\n%s", want.Text, rig.Describe(&node))
+		}
+		return nil
+	})
+}
+
+// awaitSuperblocks waits until the node is so many clients of a Lustre file system.
+func (s *site) awaitSuperblocks(t *testing.T, fsName string, want int) {
+	t.Helper()
+	s.node.Await(t, "ls /sys/fs/lustre/llite >&2; [ $(ls /sys/fs/lustre/llite | grep -c ^%s-) = %d ]", fsName, want)
 }
 
 // awaitRefusal waits until the scheduler has looked at a pod and found no node for it.
