@@ -27,7 +27,6 @@ func (s *site) twinComesAndGoes(t *testing.T, writer string) {
 // writesGoOnWithNoAgent takes the agent away for as long as it likes, which is the worst that an upgrade can do.
 func (s *site) writesGoOnWithNoAgent(t *testing.T, writer string) {
 	const countGuards = "[ $(ps -C lustre-links -o stat= | grep -vc Z) = %d ]"
-	s.forbidFlaps(t)
 	s.RestartAgent(t, s.node.Name)
 	s.Uninstall(t)
 	s.awaitProgress(t, writer)

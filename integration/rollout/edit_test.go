@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
 	"github.com/lustre-agent/lustre-agent/integration/rig"
@@ -46,22 +47,27 @@ func heldBy(want ...string) rig.Condition {
 	})
 }
 
-// TestABusyNode has Lustre 2.15, and pods whose eth0 has the index of the host's.
 func TestABusyNode(t *testing.T) {
 	l := lab.New(t)
 	server := l.Server(t, lab.ServerOptions{}, "testfs")
 	s := newSite(t, l, lab.GuestOptions{Lustre: "2.15"})
 	s.Install(t, "")
 	lab.Check(t, s.Apply(rig.FileSystemYAML("scratch", server.Source("testfs"), "namespaces: {default: {modes: [ReadWriteMany]}}")))
-	s.startWriter(t, "old", "scratch")
 
-	step(t, "writes go on with no agent", func(t *testing.T) { s.writesGoOnWithNoAgent(t, "old") })
+	step(t, "writes go on with no agent", func(t *testing.T) {
+		s.startWriter(t, "alone", "scratch")
+		s.writesGoOnWithNoAgent(t, "alone")
+		s.finishWriter(t, "alone", server, "testfs")
+	})
+	// From here on, a tunnel device in each new namespace moves a pod's eth0 off the index of the host's.
+	s.node.Sh(t, "modprobe ipip")
 	step(t, "an edit converges", func(t *testing.T) { s.editConverges(t, server) })
 }
 
-// editConverges begins with the writer "old" running.
 func (s *site) editConverges(t *testing.T, server *lab.Server) {
 	const rootID = "findmnt --noheadings --output=ID " + scratchRoot
+	s.startWriter(t, "old", "scratch")
+	s.awaitShown(t, scratchLabel+"=ready", v1.LabelReady+"=true")
 	s.forbidReadinessFlaps(t)
 	oldRoot := s.node.Sh(t, rootID)
 	s.node.Sh(t, "systemd-run --unit=holder --working-directory=%s sleep infinity", scratchRoot)

@@ -50,7 +50,6 @@ func (s *site) wantAgentOf(t *testing.T, tag string) {
 	s.awaitStatus(t, rig.Settled)
 }
 
-// TestUpgradeAndRollBack has Lustre 2.15, and pods whose eth0 has the index of the host's.
 func TestUpgradeAndRollBack(t *testing.T) {
 	// With this option the first release serves pods on AL2023. The resource "home" goes without.
 	const (
@@ -60,6 +59,8 @@ func TestUpgradeAndRollBack(t *testing.T) {
 	l := lab.New(t)
 	server := l.Server(t, lab.ServerOptions{}, "testfs", "homefs")
 	s := newSite(t, l, lab.GuestOptions{Lustre: "2.15", Profile: lab.AmazonLinux})
+	// A tunnel device in each new namespace moves a pod's eth0 off the index of the host's. TestABusyNode goes without.
+	s.node.Sh(t, "modprobe ipip")
 	s.StartInstall(t, s.Released(t, firstRelease, s.node), "")
 	s.AwaitRollout(t)
 	lab.Check(t, s.Apply(rig.FileSystemYAML("scratch", server.Source("testfs"), granted, "mountOptions: ['"+labelled+"']")))
@@ -77,12 +78,13 @@ func TestUpgradeAndRollBack(t *testing.T) {
 			}
 		})
 	}
-	undisturbed("the upgrade mends a mount without context=, while a refused pod waits", func(t *testing.T) {
+	undisturbed("the upgrade serves the pod that was refused a mount without context=", func(t *testing.T) {
 		lab.Check(t, s.Apply(writerPod("refused", "home")))
 		s.awaitEvent(t, "refused", "takes SELinux labels")
 		s.upgradeFromFirstRelease(t)
 		s.awaitProgress(t, "refused")
-		s.node.Await(t, "findmnt --noheadings --output=OPTIONS %s | grep context=", rig.MountRoot("home"))
+		// This runtime relabels nothing, so the mount is served as it is.
+		s.wantOption(t, "default", "refused", "/data", "seclabel", true)
 		s.finishWriter(t, "refused", server, "homefs")
 		s.awaitSuperblocks(t, "homefs", 1)
 		s.awaitSuperblocks(t, "testfs", 1)
