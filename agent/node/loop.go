@@ -185,6 +185,9 @@ func (l *loop) decideStack() {
 		next, events := stackfsm.Apply(l.stack, l.Clock, result)
 		l.stack = next
 		l.note(events)
+		if seen, is := result.(action.LNetSeen); is && seen.Revived {
+			l.monitor.Excuse()
+		}
 	}
 	l.carryOut(&l.modulesCall, decision.Modules, apply)
 	l.carryOut(&l.lnetCall, decision.LNet, apply)
@@ -206,6 +209,7 @@ func (l *loop) carryOutProbes(decision monitor.Decision) {
 	}
 	if decision.SuspectLNet {
 		l.stack.Invalidate()
+		l.decideAgain()
 	}
 	l.note(decision.Decision)
 }

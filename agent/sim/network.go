@@ -25,6 +25,9 @@ func (n network) Observe(ctx context.Context, destinations []netip.Addr) (lnet.S
 			Started: s.Started, Interfaces: slices.Clone(s.Interfaces), Routes: slices.Clone(s.Routes), Egress: map[netip.Addr]string{},
 			Links: []lnet.Link{{Name: linkName, Index: 2, Up: !s.LinkDown, Addresses: []netip.Prefix{s.Address}}},
 		}
+		for i := range state.Interfaces {
+			state.Interfaces[i].GivenUp = s.LinkGivenUp
+		}
 		if s.PodLink.IsValid() {
 			state.Links = append(state.Links, lnet.Link{Name: "pod0", Index: 3, Up: true, Addresses: []netip.Prefix{s.PodLink}})
 		}
@@ -138,8 +141,10 @@ func (network) Connections(uint16) (map[netip.Addr]lnet.Connection, error) {
 }
 func (network) ShortenRetries(context.Context) error { return nil }
 
-// Revive has nothing to do: the simulated LNet never gives up a working link.
-func (network) Revive(lnet.Link) error            { return nil }
+func (n network) Revive(lnet.Link) error {
+	return n.Change(func(s *State) { s.LinkGivenUp = false })
+}
+
 func (network) ResetStalled(netip.AddrPort) error { return nil }
 
 func (n network) PortHolder(uint16) string {

@@ -36,10 +36,12 @@ type State struct {
 	// Address is eth0's, with its prefix length.
 	Address netip.Prefix
 	// PodLink, if valid, is the address of a second link, pod0, which leads to no server.
-	PodLink   netip.Prefix `json:",omitzero"`
-	LinkDown  bool
-	PortTaken bool
-	NoModules bool
+	PodLink  netip.Prefix `json:",omitzero"`
+	LinkDown bool
+	// LinkGivenUp means that LNet takes eth0 to have failed, as 2.15 does when a pod's eth0 comes or goes. That raises no event.
+	LinkGivenUp bool
+	PortTaken   bool
+	NoModules   bool
 	// Holders names a process that uses the mount at a path.
 	Holders  map[string]string
 	Symlinks map[string]string
@@ -157,7 +159,7 @@ func ensure[K comparable, V any](m *map[K]V) {
 
 // reaches reports whether LNet's messages get to a server and back.
 func (s *State) reaches(address string) bool {
-	if s.LinkDown || s.Outages[address] != "" {
+	if s.LinkDown || s.LinkGivenUp || s.Outages[address] != "" {
 		return false
 	}
 	for _, ni := range s.Interfaces {

@@ -79,6 +79,8 @@ func BenchmarkIdle(b *testing.B) {
 		return mebibytes, share
 	}
 	memory, share := idle()
+	// That agent has left a link guard, which is no part of the next one's cost.
+	c.guest.Sh(b, "rm -f /run/lustre-agent/link-guard.pid")
 	_, simulated := idle("--simulate", "--listen=:9988")
 	memory.Report(b, "PSS-MiB")
 	share.Report(b, "emulated-%core")

@@ -59,8 +59,6 @@ func TestABusyNode(t *testing.T) {
 		s.writesGoOnWithNoAgent(t, "alone")
 		s.finishWriter(t, "alone", server, "testfs")
 	})
-	// From here on, a tunnel device in each new namespace moves a pod's eth0 off the index of the host's.
-	s.node.Sh(t, "modprobe ipip")
 	step(t, "an edit converges", func(t *testing.T) { s.editConverges(t, server) })
 }
 

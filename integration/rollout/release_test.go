@@ -59,7 +59,8 @@ func TestUpgradeAndRollBack(t *testing.T) {
 	l := lab.New(t)
 	server := l.Server(t, lab.ServerOptions{}, "testfs", "homefs")
 	s := newSite(t, l, lab.GuestOptions{Lustre: "2.15", Profile: lab.AmazonLinux})
-	// A tunnel device in each new namespace moves a pod's eth0 off the index of the host's. TestABusyNode goes without.
+	// A tunnel device in each new namespace moves a pod's eth0 off the index of the host's. The first release needs that,
+	// as it leaves no link guard. TestABusyNode goes without.
 	s.node.Sh(t, "modprobe ipip")
 	s.StartInstall(t, s.Released(t, firstRelease, s.node), "")
 	s.AwaitRollout(t)

@@ -55,8 +55,9 @@ type LNetSeen struct {
 
 	Status plan.LNetStatus
 	Port   uint16
-	// GaveUpLinks says that LNet had given up a link that works.
+	// GaveUpLinks says that LNet had given up a link that works, and Revived that it was told to look again.
 	GaveUpLinks bool
+	Revived     bool
 	Err         error
 }
 

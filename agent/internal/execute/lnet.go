@@ -37,9 +37,7 @@ func (e lnetExecutor) configure(ctx context.Context, a action.ConfigureLNet) (se
 	}
 	givenUp := in.State.Forsaken()
 	seen.GaveUpLinks = len(givenUp) > 0
-	if a.Revive {
-		e.revive(givenUp)
-	}
+	seen.Revived = a.Revive && e.revive(givenUp)
 	changes := plan.LNet(in)
 	changes.Waiting = nil
 	var changeErr error
@@ -60,16 +58,18 @@ func (e lnetExecutor) observe(ctx context.Context, in *plan.LNetInput) (err erro
 	return err
 }
 
-// revive gives LNet back the links that it gave up for a pod's.
-func (e lnetExecutor) revive(links []lnet.Link) {
+// revive gives LNet back the links that it gave up for a pod's, and reports whether there were any.
+func (e lnetExecutor) revive(links []lnet.Link) (revived bool) {
 	for _, link := range links {
 		switch err := e.Host.Network.Revive(link); {
 		case err == nil:
+			revived = true
 			e.Log.Info("LNet had given up a working link, and was told to look again", "link", link.Name)
 		case !refused(err):
 			e.Log.Warn("LNet has given up a working link", "cause", err)
 		}
 	}
+	return revived
 }
 
 func (e lnetExecutor) record(change func(*state.LNet)) {

@@ -222,7 +222,7 @@ func (s *scheduler) promptReconnect(w *watch) {
 func (s *scheduler) readSockets() {
 	id := ProbeID{kind: readSockets}
 	due := !s.running[id] && len(s.servers.list) > 0 && s.in.Due(s.servers.socketsAt.Add(decide.CalmPeriod))
-	if s.servers.underSuspicion(s.in.Clock, &s.out.Decision) {
+	if s.servers.underSuspicion(s.in.Clock, s.out) {
 		due = s.isFreeAt(id, s.servers.socketsAt.Add(suspicionPeriod))
 	}
 	if due {

@@ -34,8 +34,12 @@ type server struct {
 	// crowd is the largest that may be asking it too.
 	crowd plan.Crowd
 
-	pings    int
+	pings int
+	// excused marks a running ping that was sent while LNet could not send.
+	excused  bool
 	pingedAt time.Time
+	// overdueSince is the Asked of the last silence for which LNet was suspected.
+	overdueSince time.Time
 	// notBefore spreads a crowd's probes of a server that is new or lost.
 	notBefore time.Time
 }
@@ -103,13 +107,15 @@ func (set *servers) judge(now time.Time, overdue map[nid.NID]bool) {
 }
 
 // underSuspicion reports whether a probe is overdue, and asks for a turn when one would be.
-func (set *servers) underSuspicion(clock decide.Clock, out *decide.Decision) (suspicion bool) {
+func (set *servers) underSuspicion(clock decide.Clock, out *Decision) (suspicion bool) {
 	for _, s := range set.list {
 		if s.Asked.IsZero() || s.Lost {
 			continue
 		}
 		if overdueAt := s.Asked.Add(health.Overdue); clock.Due(overdueAt) {
 			suspicion = true
+			out.SuspectLNet = out.SuspectLNet || s.overdueSince != s.Asked
+			s.overdueSince = s.Asked
 		} else {
 			out.WakeBy(overdueAt)
 		}
@@ -137,11 +143,25 @@ func (set *servers) observe(read action.SocketsRead) {
 	}
 }
 
+// Excuse forgets the servers' recent silence, because LNet had given up a link of this node's.
+// A port that is closed is still evidence, since the agent's own connections do not go through LNet.
+func (m *Monitor) Excuse() {
+	for _, s := range m.servers.list {
+		if !s.Lost && !isClosed(s.Port) {
+			s.Server = health.Server{Heard: s.Heard, Returned: s.Returned}
+			s.excused = m.running[ProbeID{kind: ping, server: s.id}]
+		}
+	}
+}
+
+func isClosed(port lnet.PortState) bool { return port != lnet.PortUntried && port != lnet.PortOpen }
+
 // startPing returns the ping that suits what is known of the server.
 func (s *server) startPing(now time.Time, port uint16) action.Ping {
 	address, _ := s.id.Addr()
 	ping := action.Ping{Server: s.id, Address: netip.AddrPortFrom(address, port)}
 	s.pings++
+	s.excused = false
 	switch {
 	case !s.direct:
 	case s.Lost && s.pings%insistEvery != 0:
@@ -157,8 +177,10 @@ func (s *server) startPing(now time.Time, port uint16) action.Ping {
 // isMiss reports whether a ping that got no answer says anything about the server.
 func (s *server) isMiss(now time.Time, result action.Pinged) bool {
 	switch {
-	case result.Port != lnet.PortUntried && result.Port != lnet.PortOpen:
+	case isClosed(result.Port):
 		return true
+	case s.excused:
+		return false
 	case result.Busy:
 		// The ping that is stuck has been counted. It counts again only once a second one would have been missed too.
 		return s.Lost || s.Misses > 0 && now.Sub(s.Asked) >= 2*action.PingDeadline
@@ -179,7 +201,7 @@ func (m *Monitor) afterPing(clock decide.Clock, id nid.NID, result action.Pinged
 		}
 		s.notBefore = clock.After(time.Second)
 	default:
-		out.SuspectLNet = s.Misses == 0
+		out.SuspectLNet = !s.Lost
 		s.Server = s.Miss(result.Port)
 		if s.Lost {
 			s.notBefore = clock.Now.Add(s.crowd.ProbeDelay(clock.Draw()))

@@ -30,6 +30,8 @@ type network struct {
 	stale bool
 	// listed says that the last look could list the superblocks.
 	listed bool
+	// err is why the last look failed.
+	err error
 	// revivals counts the looks in a row that found a link given up.
 	revivals  int
 	revivedAt time.Time
@@ -47,6 +49,7 @@ func (s *Stack) Looked() bool { return !s.network.stale && !s.network.looking }
 func (s *Stack) loseLNet() {
 	s.Phase = Loading
 	s.LNet = plan.LNetStatus{}
+	s.network.err = nil
 }
 
 func (s *Stack) configureLNet(in Input, out *decide.Decision) {
@@ -94,13 +97,16 @@ func (s *Stack) afterLook(clock decide.Clock, seen action.LNetSeen, out *decide.
 		n.revivals = 0
 	}
 	status := seen.Status
+	n.err = seen.Err
 	if seen.Err != nil {
-		// A look that failed says nothing about the mounts, so their paths stand.
+		// A look that failed is no news, so what worked is taken to work still.
 		status = s.LNet
-		status.Verdict = LNetFailed(seen.Err)
+		if !status.Ready {
+			status.Verdict = LNetFailed(seen.Err)
+		}
 	}
 	n.nextAt = clock.After(decide.CalmPeriod)
-	if !status.Ready || len(status.Degraded) > 0 || !n.listed {
+	if !status.Ready || len(status.Degraded) > 0 || !n.listed || n.err != nil {
 		n.nextAt = clock.BackOff(2, decide.CalmPeriod)
 	}
 	if !s.hasLNet() || status.Reason == "" {

@@ -165,8 +165,8 @@ func (s *Stack) RouteTo(source nid.Source) Route {
 		route.Blocked = notReady(s.StartFault)
 	case s.Modules.Reason != "" && !s.Modules.Ready:
 		route.Blocked = notReady(s.Modules.Verdict)
-	case !planned && s.LNet.Reason == snapshot.LNetFailed:
-		route.Blocked = notReady(s.LNet.Verdict)
+	case !planned && s.network.err != nil:
+		route.Blocked = notReady(LNetFailed(s.network.err))
 	case s.Phase == Draining || s.Phase == TakingDown:
 		route.Blocked = Replacing
 	case !planned:
@@ -199,6 +199,9 @@ func (s *Stack) LNetVerdict() snapshot.Verdict {
 		}
 	}
 	verdict.Degraded = slices.Clone(verdict.Degraded)
+	if verdict.Ready && s.network.err != nil {
+		verdict = decide.Degrade(verdict, snapshot.LNetFailed, "LNet cannot be looked at: "+s.network.err.Error())
+	}
 	for i, impairment := range verdict.Degraded {
 		if impairment.Reason == snapshot.LNetChangePending && len(s.drain.holders) > 0 {
 			verdict.Degraded[i].Message += "; held by " + health.Tasks(s.drain.holders)
