@@ -43,15 +43,18 @@ func TestMounts(t *testing.T) {
 			c.guest.Await(t, "test -d %s", c.dir("scratch"))
 			c.Await(rig.Working("scratch"))
 		})
-		c.step("a change of options waits until the mount is unused", func(t *testing.T, c client) {
-			unchanged := c.pin("scratch")
+		c.step("a change of options reaches mountRoot once that is unused", func(t *testing.T, c client) {
+			atRoot := "findmnt --noheadings --output=ID,OPTIONS --mountpoint " + rig.MountRoot("scratch")
+			before := c.sh("%s", atRoot)
 			pid, release := c.hold("scratch")
 			c.Configure(scratch("mountOptions: [localflock]"))
 			c.Await(rig.Degraded("scratch", snapshot.RemountPending), heldBy("scratch", pid))
 			c.Keeps(3*time.Second, rig.Ready)
-			unchanged()
+			if now := c.sh("%s", atRoot); now != before {
+				t.Errorf("the mount went from %s to %s under its holder", before, now)
+			}
 			release()
-			c.guest.Await(t, "grep localflock /proc/self/mountinfo")
+			c.guest.Await(t, "%s | grep localflock", atRoot)
 			c.Await(rig.Working("scratch"))
 		})
 		c.step("a bind in another mount namespace counts as use", func(t *testing.T, c client) {

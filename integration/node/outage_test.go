@@ -3,6 +3,7 @@
 package node
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"syscall"
@@ -122,6 +123,10 @@ func TestOutageLongEnoughForEviction(t *testing.T) {
 		c.Start()
 		c.Await(rig.Ready)
 		unchanged, intact := c.pin("scratch"), c.store("scratch")
+		// The server's log will not do, since it drops the second of two evictions that come close together.
+		server := theSite(t).first
+		isClient := fmt.Sprintf("lctl get_param 'mdt.testfs-MDT0000.exports.*.uuid' | grep -q '[.]%s@tcp[.]uuid=.'", c.guest.Addr())
+		server.Sh(t, "%s", isClient)
 
 		heal := c.fault(lab.Fault{Kind: lab.Blackhole, Server: firstAddr})
 		blocked := c.sh("cat %s/never-seen & echo $!", c.dir("scratch"))
@@ -130,7 +135,7 @@ func TestOutageLongEnoughForEviction(t *testing.T) {
 			return len(n.BlockedTasks) == 1 && n.BlockedTasks[0].Command == "cat"
 		}})
 		c.Keeps(2*time.Minute, rig.Failing("scratch", snapshot.ServerUnreachable))
-		theSite(t).first.Await(t, "dmesg | grep -E 'testfs-MDT0000: haven.t heard from client .*[( ]%s@tcp'", c.guest.Addr())
+		server.Await(t, "if %s; then exit 1; fi", isClient)
 		c.wantResponsive()
 		heal()
 		c.Await(rig.Ready)
