@@ -22,6 +22,8 @@ func (v View) moveToScope(ctx context.Context, pid int) error {
 	_, err = conn.StartTransientUnitContext(ctx, fmt.Sprintf("lustre-agent-child-%d.scope", pid), "fail", []systemd.Property{
 		systemd.PropDescription("A process that may outlive lustre-agent"),
 		systemd.PropPids(uint32(pid)),
+		// A scope fails if its process ends before it has been moved, and systemd would otherwise keep it.
+		{Name: "CollectMode", Value: dbus.MakeVariant("inactive-or-failed")},
 		{Name: "TimeoutStopUSec", Value: dbus.MakeVariant(stopTimeoutMicroseconds)},
 	}, nil)
 	// An earlier try may have worked after its deadline.

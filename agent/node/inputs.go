@@ -26,7 +26,13 @@ func foreignKey(entry mount.Entry) monitor.Key {
 }
 
 func (f *fileSystems) monitorInput(e *env) monitor.Input {
-	in := monitor.Input{Clock: e.Clock, LNet: e.stack.LNet, Port: e.stack.Port, AnySuperblock: e.hasLustre()}
+	in := monitor.Input{
+		Clock:         e.Clock,
+		LNet:          e.stack.LNet,
+		Port:          e.stack.Port,
+		ClientVersion: e.stack.Modules.Version,
+		AnySuperblock: e.hasLustre(),
+	}
 	// A teardown needs no verdict, and a probe of a dead server could hold a mount.
 	paused := e.purpose == tearDown
 	for m := range f.members {

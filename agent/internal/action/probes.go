@@ -58,6 +58,8 @@ type Ping struct {
 	Server  nid.NID
 	Method  PingMethod
 	Address netip.AddrPort
+	// NeedsSocket withholds the ping unless LNet has a TCP connection to the server already.
+	NeedsSocket bool
 }
 
 // PingDeadline leaves a child time to start before a ping counts as missed.
@@ -71,6 +73,8 @@ type Pinged struct {
 	NotSent error
 	// Busy means that the kernel still holds the last ping of this server, so no new one was sent.
 	Busy bool
+	// Withheld means that the ping needed a socket, and that there was none.
+	Withheld bool
 }
 
 // ReadSockets reads the state of LNet's TCP connections. Its result is [SocketsRead].

@@ -72,6 +72,9 @@ func (e probeExecutor) passNotices(ctx context.Context, a action.PassNotices) er
 }
 
 func (e probeExecutor) ping(ctx context.Context, a action.Ping) action.Pinged {
+	if a.NeedsSocket && !e.hasSocket(a.Address) {
+		return action.Pinged{Withheld: true, Port: e.dial(ctx, a.Address, health.PingTimeout)}
+	}
 	switch a.Method {
 	case action.DialFirst:
 		return e.dialThenPing(ctx, a)
@@ -80,6 +83,13 @@ func (e probeExecutor) ping(ctx context.Context, a action.Ping) action.Pinged {
 	default:
 		return e.pingOnly(ctx, a.Server)
 	}
+}
+
+// hasSocket gives the benefit of the doubt, so that a node that cannot list its sockets still pings.
+func (e probeExecutor) hasSocket(server netip.AddrPort) bool {
+	connections, err := e.Host.Network.Connections(server.Port())
+	connection, connected := connections[server.Addr()]
+	return err != nil || connected && connection.Quiet >= 0
 }
 
 func (e probeExecutor) pingOnly(ctx context.Context, server nid.NID) action.Pinged {

@@ -47,6 +47,8 @@ type Input struct {
 	Detached []lustre.Instance
 	LNet     plan.LNetStatus
 	Port     uint16
+	// ClientVersion is that of the loaded modules.
+	ClientVersion string
 	// CanPing says that LNet is up, and is to stay so.
 	CanPing bool
 	// AnySuperblock says that the node has one, in which a task could hang.
@@ -113,6 +115,8 @@ type Monitor struct {
 	nextProbeAt time.Time
 	notices     []lustre.Notice
 	tasks       tasks
+	// linkFaultAt is when an interface of LNet's was last seen not to work.
+	linkFaultAt time.Time
 	// trouble is why the last probe could not be sent.
 	trouble error
 }
@@ -129,6 +133,9 @@ func New(now time.Time, lost []nid.NID) *Monitor {
 // Judge follows the list of subjects, and gives each server and each mount its verdict.
 func (m *Monitor) Judge(in Input) (out Decision) {
 	m.follow(in, &out)
+	if slices.ContainsFunc(in.LNet.Interfaces, func(ni snapshot.Interface) bool { return ni.NID != "" && !ni.Up }) {
+		m.linkFaultAt = in.Now
+	}
 	overdue := map[nid.NID]bool{}
 	for _, w := range m.watches {
 		if !m.running[w.probe(lookUp)] {

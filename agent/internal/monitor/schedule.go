@@ -178,7 +178,9 @@ func (s *scheduler) sendMostOverdue() {
 func (s *scheduler) send(c candidate) {
 	switch c.kind {
 	case ping:
-		s.start(ProbeID{kind: ping, server: c.server.id}, c.server.startPing(s.in.Now, s.in.Port))
+		probe := c.server.startPing(s.in.Now, s.in.Port)
+		probe.NeedsSocket = c.server.mayCrashKernel(s.in, s.linkFaultAt)
+		s.start(ProbeID{kind: ping, server: c.server.id}, probe)
 	case lookUp:
 		s.start(c.watch.probe(lookUp), s.startLookup(s.in, c.watch))
 		s.out.WakeBy(s.in.Now.Add(health.PingTimeout))

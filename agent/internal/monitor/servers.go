@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -17,6 +18,9 @@ import (
 // insistEvery is how often a lost server is pinged though its port looks closed, in case only the agent's own
 // connections are filtered.
 const insistEvery = 30
+
+// staleSocketLife is how long a server keeps a connection that this node has lost: LNet's TCP keep-alive takes 55 s.
+const staleSocketLife = time.Minute
 
 // server is a server that some mount depends on. All file systems on it share its probes.
 type server struct {
@@ -156,6 +160,21 @@ func (m *Monitor) Excuse() {
 
 func isClosed(port lnet.PortState) bool { return port != lnet.PortUntried && port != lnet.PortOpen }
 
+// mayCrashKernel reports whether a ping that has to make a new connection is unsafe now.
+//
+// A server that still has the old connections refuses new ones as duplicates. After a few refusals, the TCP driver of
+// Lustre 2.16 and later fails the ping with a positive error number. The ioctl takes that for a count of addresses, and
+// follows a null pointer. Lustre's own requests are safe, so they are left to make the connection.
+func (s *server) mayCrashKernel(in Input, linkFaultAt time.Time) bool {
+	inDoubt := s.Lost || s.Misses > 0 || in.Now.Sub(linkFaultAt) < staleSocketLife
+	if !s.direct || !inDoubt || in.Now.Sub(s.Heard) >= staleSocketLife {
+		return false
+	}
+	var major, minor int
+	_, _ = fmt.Sscanf(in.ClientVersion, "%d.%d", &major, &minor) // An unknown version counts as an old one.
+	return major > 2 || minor >= 16
+}
+
 // startPing returns the ping that suits what is known of the server.
 func (s *server) startPing(now time.Time, port uint16) action.Ping {
 	address, _ := s.id.Addr()
@@ -179,7 +198,7 @@ func (s *server) isMiss(now time.Time, result action.Pinged) bool {
 	switch {
 	case isClosed(result.Port):
 		return true
-	case s.excused:
+	case s.excused, result.Withheld:
 		return false
 	case result.Busy:
 		// The ping that is stuck has been counted. It counts again only once a second one would have been missed too.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/health"
 	"github.com/lustre-agent/lustre-agent/agent/internal/action"
+	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
 	"github.com/lustre-agent/lustre-agent/agent/lnet"
 )
 
@@ -30,6 +31,30 @@ func TestOnlyEvidenceOfTheServerIsAMiss(t *testing.T) {
 		s := server{Server: tt.server}
 		if got := s.isMiss(now, tt.result); got != tt.want {
 			t.Errorf("%s: a miss is %t; want %t", tt.name, got, tt.want)
+		}
+	}
+}
+
+func TestAPingNeedsASocketWhileTheServerMayHaveStaleOnes(t *testing.T) {
+	now := time.Unix(1000, 0)
+	recently, longAgo := now.Add(-20*time.Second), now.Add(-2*time.Minute)
+	for _, tt := range []struct {
+		name, version string
+		server        health.Server
+		linkFaultAt   time.Time
+		want          bool
+	}{
+		{"after a short outage", "2.17.0", health.Server{Heard: recently, Lost: true}, longAgo, true},
+		{"after a fault of the link", "2.16.1", health.Server{Heard: recently}, recently, true},
+		{"after a long outage", "2.17.0", health.Server{Heard: longAgo, Lost: true}, longAgo, false},
+		{"before the first mount", "2.17.0", health.Server{Misses: 1}, recently, false},
+		{"while all is well", "2.17.0", health.Server{Heard: recently}, longAgo, false},
+		{"on a client without the fault", "2.15.8", health.Server{Heard: recently, Lost: true}, recently, false},
+	} {
+		s := server{Server: tt.server, direct: true}
+		in := Input{Clock: decide.Clock{Now: now}, ClientVersion: tt.version}
+		if got := s.mayCrashKernel(in, tt.linkFaultAt); got != tt.want {
+			t.Errorf("%s: %t; want %t", tt.name, got, tt.want)
 		}
 	}
 }
