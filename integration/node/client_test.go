@@ -33,6 +33,9 @@ func bootClient(t testing.TB, options lab.GuestOptions) client {
 	node, err := rig.Install(lab.Context(t), s.Lab, g, program)
 	lab.Check(t, err)
 	t.Cleanup(func() {
+		if strings.Contains(g.Console(), "Oops: ") {
+			t.Errorf("the kernel of %s has crashed", g.Name)
+		}
 		if t.Failed() {
 			log, _ := g.Run(lab.Context(t), "dmesg | tail -n 15")
 			t.Logf("the kernel log of %s ends:\n%s\n%s", g.Name, log, g.Console())
