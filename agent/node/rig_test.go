@@ -122,8 +122,18 @@ func (r *rig) newAgent(observeOnly bool) *node.Agent {
 	host := r.sim.Host()
 	host.Facts.SELinuxContext = r.selinuxContext
 	listStuck := host.Stuck
+	var instant time.Time
+	var turnsAtInstant int
 	host.Stuck = func() []snapshot.StuckChild {
 		r.turns.Add(1)
+		if now := time.Now(); !now.Equal(instant) {
+			instant, turnsAtInstant = now, 0
+		}
+		turnsAtInstant++
+		if turnsAtInstant > 1000 {
+			// Simulated time stands still while anything runs, so no deadline of the test would ever come.
+			panic(r.t.Name() + ": the loop spins")
+		}
 		return listStuck()
 	}
 	return node.New(node.Options{

@@ -56,7 +56,9 @@ func (m Mount) afterMount(clock decide.Clock, result action.Mounted) Mount {
 		m.Phase = Abandoned
 		m.Retry = m.Retry.Failed(clock, 5*time.Second, result.Fault)
 	case result.Unfinished:
+		// It was cancelled. If the same is wanted again, that must not be at once.
 		m.Phase = Abandoned
+		m.Retry = m.Retry.Failed(clock, 5*time.Second, m.Retry.Fault)
 	case failed:
 		m = m.withoutRecord()
 		m.Retry = m.Retry.Failed(clock, longestMountWait, result.Fault)

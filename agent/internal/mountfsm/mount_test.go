@@ -47,11 +47,22 @@ func open(goal Goal) Input {
 	}
 }
 
+// underWay is a mount whose call has just been started.
+func underWay(from state.Mount) Mount {
+	in := open(Have)
+	in.From = from
+	m, _ := Next(Mount{}, in)
+	return m
+}
+
 // outcome gives a phase, the action that was started, and whether the agent owns a mount.
 func outcome(m Mount, d decide.Decision) string {
 	text := m.Phase.String()
 	if d.Start != nil {
 		text += ", " + strings.TrimPrefix(fmt.Sprintf("%T", d.Start), "action.")
+	}
+	if d.Cancel {
+		text += ", cancel"
 	}
 	if m.Record.Owned {
 		text += ", owned"
@@ -74,6 +85,10 @@ func TestNext(t *testing.T) {
 		{"not before the directory is guarded", Mount{}, Have, func(in *Input) { in.Directory.Phase = directory.Guarding }, "Waiting"},
 		{"not before a server has answered", Mount{}, Have, func(in *Input) { in.Way.Source = nid.Source{} }, "Waiting"},
 		{"a bind needs no server", Mount{}, Have, func(in *Input) { in.Way, in.From = Way{}, recorded(Mounted).Record }, "Mounting, Mount, owned"},
+		{"a call is given up when LNet must change first", underWay(state.Mount{}), Have,
+			func(in *Input) { in.Way.Hopeless = true }, "Mounting, cancel, owned"},
+		{"but not a bind", underWay(recorded(Mounted).Record), Have,
+			func(in *Input) { in.Way.Hopeless, in.From = true, recorded(Mounted).Record }, "Mounting, owned"},
 		{"not while an earlier call may still succeed", recorded(Abandoned), Have, nil, "Abandoned, owned"},
 
 		{"running jobs: users are listed before an unmount", recorded(Mounted), Remove, nil, "Inspecting, FindUsers, owned"},

@@ -163,7 +163,7 @@ func (m Mount) whileUnderWay(in Input) (Mount, decide.Decision) {
 		}
 		out.WakeBy(in.Now.Add(time.Second))
 	case m.Phase == Confirming:
-	case in.Goal != Have || attemptOf(in) != m.attempt || in.Way.Hopeless:
+	case in.Goal != Have || attemptOf(in) != m.attempt || in.Way.Hopeless && in.From.Path == "":
 		out.Cancel = true
 	case !in.Due(slowAt):
 		out.WakeBy(slowAt)
