@@ -359,6 +359,7 @@ func (c *chaos) watch(d time.Duration) {
 
 // mend ends every fault, after which the node must be exactly what was last asked for.
 func (c *chaos) mend() {
+	slog.New(c.log).Info("every fault ends")
 	c.endAllPods()
 	c.change(func(s *sim.State) {
 		heal(s)

@@ -35,6 +35,8 @@ type rules struct {
 
 	// cutSince says since when each server has been out of reach.
 	cutSince map[string]time.Time
+	// blockedAt says when something last stood in each file system's way.
+	blockedAt map[string]time.Time
 	// calmSince is the time of the last disturbance, and the counts are as they were then.
 	calmSince    time.Time
 	turnsBefore  uint64
@@ -43,7 +45,7 @@ type rules struct {
 }
 
 func newRules() rules {
-	return rules{kept: map[string]int{}, byHand: map[int]bool{}, cutSince: map[string]time.Time{}}
+	return rules{kept: map[string]int{}, byHand: map[int]bool{}, cutSince: map[string]time.Time{}, blockedAt: map[string]time.Time{}}
 }
 
 // complaints fails a test when the loop says that its machines do not agree.
@@ -169,14 +171,19 @@ func (c *chaos) checkFileSystem(s *sim.State, n *snapshot.Node, name string) (br
 	path, _ := offer(fs, false)
 	// The agent may take its time only while its own calls fail.
 	unhindered := time.Since(c.faultsActive)
+	if !c.couldWork(s, name) {
+		c.blockedAt[name] = time.Now()
+	}
+	// A drain that has waited for its turn takes the mounts away for a moment, long after any disturbance.
+	lasts := time.Since(fs.Since) > 5*time.Second
 	switch {
 	case fs.Ready && isCut && min(time.Since(cutSince), unhindered) > 15*time.Second:
 		broken = append(broken, fmt.Sprintf("rule 4: %s is ready %s into an outage", name, time.Since(cutSince)))
 	case path != "" && s.Mounts[path] == nil && min(calm, unhindered) > time.Second:
 		broken = append(broken, "rule 4: "+name+" is ready and not mounted")
-	case !fs.Ready && min(calm, unhindered) > quietAfter && c.couldWork(s, name):
+	case !fs.Ready && lasts && min(calm, unhindered, time.Since(c.blockedAt[name])) > quietAfter:
 		broken = append(broken, "rule 2: "+name+" is held up though nothing is wrong with it")
-	case !fs.Ready && (fs.Message == "" || fs.Next == "" && fs.Reason != snapshot.Idle && min(calm, unhindered) > 30*time.Second):
+	case !fs.Ready && (fs.Message == "" || fs.Next == "" && fs.Reason != snapshot.Idle && lasts && min(calm, unhindered) > 30*time.Second):
 		broken = append(broken, "rule 8: "+name+" has no evidence or no next step")
 	case fs.Ready && isMistyped(c.wanted[name]) && fs.FailedChange == nil && !fs.Adopted && !c.isCapped(fs) && min(calm, unhindered) > 30*time.Second:
 		broken = append(broken, "rule 8: nothing says that the edit of "+name+" has failed")

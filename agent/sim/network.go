@@ -135,10 +135,21 @@ func (n network) Dial(ctx context.Context, server netip.AddrPort) lnet.PortState
 	return port
 }
 
-// The simulated network has no sockets, as an RDMA one has none.
-func (network) Connections(uint16) (map[netip.Addr]lnet.Connection, error) {
-	return map[netip.Addr]lnet.Connection{}, nil
+// Connections has a socket for each server that a mount is connected to. None shows recent data, so only probes tell of health.
+func (n network) Connections(uint16) (map[netip.Addr]lnet.Connection, error) {
+	return ask(n.Node, func(s *State) (map[netip.Addr]lnet.Connection, error) {
+		connections := map[netip.Addr]lnet.Connection{}
+		for _, m := range s.Mounts {
+			for _, imp := range m.Imports {
+				if address, isIP := imp.Server.Addr(); isIP && s.serves(imp) {
+					connections[address] = lnet.Connection{Quiet: time.Hour}
+				}
+			}
+		}
+		return connections, nil
+	})
 }
+
 func (network) ShortenRetries(context.Context) error { return nil }
 
 func (n network) Revive(lnet.Link) error {

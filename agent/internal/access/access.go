@@ -174,7 +174,8 @@ func (a *Access) reachMGS(in Input, out *decide.Decision) {
 		a.Way.Verdict = health.Fault(snapshot.Mounting, "waiting its turn, as many nodes are mounting", "wait; that takes a minute at most")
 	case heard.IsZero(), in.Need == MountNow && in.Now.Sub(heard) > freshAnswer:
 		a.Awaited = mgs
-		a.Way.Verdict = decide.Pending("waiting for " + mgs.String() + " to answer")
+		a.Way.Verdict = health.Fault(snapshot.Mounting, "waiting for "+mgs.String()+" to answer",
+			"wait; just after a fault of the network, that can take a minute")
 	case !in.Stack.Modules.Ready:
 		a.Way.Verdict = decide.Pending("loading the modules")
 	default:
