@@ -179,7 +179,8 @@ func (s *Stack) afterTakeDown(clock decide.Clock, err error, out *decide.Decisio
 		s.Err = err
 		return
 	}
-	s.endDrain(clock, true)
+	// While the client modules cannot load, nothing works that another try could disturb.
+	s.endDrain(clock, !s.drain.restart)
 	switch {
 	case errors.Is(err, action.ErrObserveOnly):
 		return
