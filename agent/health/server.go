@@ -61,11 +61,9 @@ func (s Server) Miss(port lnet.PortState) Server {
 		s.Port, s.drops = port, 0
 	}
 	// A server that has never answered gets no benefit of the doubt: no mount depends on it yet.
-	s.Lost = s.Lost || s.Heard.IsZero() && s.portClosed()
+	s.Lost = s.Lost || s.Heard.IsZero() && s.Port.IsClosed()
 	return s
 }
-
-func (s Server) portClosed() bool { return s.Port != lnet.PortUntried && s.Port != lnet.PortOpen }
 
 // Observe takes in the state of LNet's sockets. Data from the server excuses pings that were stuck behind heavy I/O.
 func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
@@ -87,7 +85,7 @@ func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
 // Judge declares the server lost once it has been silent for long enough and two separate signs agree.
 func (s Server) Judge(now time.Time, lookupOverdue bool) Server {
 	signs := s.Misses
-	for _, sign := range []bool{s.Stalled, s.portClosed(), lookupOverdue} {
+	for _, sign := range []bool{s.Stalled, s.Port.IsClosed(), lookupOverdue} {
 		if sign {
 			signs++
 		}

@@ -105,6 +105,9 @@ const (
 	PortNoRoute PortState = "no route"
 )
 
+// IsClosed reports whether the port was tried and found not to be open.
+func (p PortState) IsClosed() bool { return p != PortUntried && p != PortOpen }
+
 // Connection sums up LNet's own TCP sockets to one server.
 type Connection struct {
 	// Quiet is the time since the server last sent data. It is negative if it never has.

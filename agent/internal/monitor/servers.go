@@ -10,7 +10,6 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/health"
 	"github.com/lustre-agent/lustre-agent/agent/internal/action"
 	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
-	"github.com/lustre-agent/lustre-agent/agent/lnet"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
 )
@@ -151,14 +150,12 @@ func (set *servers) observe(read action.SocketsRead) {
 // A port that is closed is still evidence, since the agent's own connections do not go through LNet.
 func (m *Monitor) Excuse() {
 	for _, s := range m.servers.list {
-		if !s.Lost && !isClosed(s.Port) {
+		if !s.Lost && !s.Port.IsClosed() {
 			s.Server = health.Server{Heard: s.Heard, Returned: s.Returned}
 			s.excused = m.running[ProbeID{kind: ping, server: s.id}]
 		}
 	}
 }
-
-func isClosed(port lnet.PortState) bool { return port != lnet.PortUntried && port != lnet.PortOpen }
 
 // mayCrashKernel reports whether a ping that has to make a new connection is unsafe now.
 //
@@ -196,7 +193,7 @@ func (s *server) startPing(now time.Time, port uint16) action.Ping {
 // isMiss reports whether a ping that got no answer says anything about the server.
 func (s *server) isMiss(now time.Time, result action.Pinged) bool {
 	switch {
-	case isClosed(result.Port):
+	case result.Port.IsClosed():
 		return true
 	case s.excused, result.Withheld:
 		return false
