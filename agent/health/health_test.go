@@ -103,6 +103,35 @@ func TestWhenAServerIsLost(t *testing.T) {
 	}
 }
 
+func TestWhenAServerInUseIsLost(t *testing.T) {
+	asked := Server{}.Answer(at(-2)).Observe(at(0), lnet.Connection{Quiet: 2 * time.Second}).Ask(at(0))
+	stalled := asked.Observe(at(2), lnet.Connection{Quiet: 4 * time.Second, Stalled: true})
+	underIO := Server{}.Observe(at(2), lnet.Connection{Quiet: 2 * time.Second, Unanswered: 2 * time.Second, Stalled: true})
+	for _, tt := range []struct {
+		name                  string
+		server                Server
+		seconds               float64
+		onePath, requestsFail bool
+		lost                  bool
+	}{
+		{"a kernel that is silent to old and new connections", stalled.Miss(lnet.PortDropped), 2.5, true, false, true},
+		{"the same, counted from a write", underIO.Ask(at(1)).Miss(lnet.PortDropped), 2.5, true, false, true},
+		{"a stalled socket beside an open port, at first", stalled.Miss(lnet.PortOpen), 3, true, false, false},
+		{"and later", stalled.Miss(lnet.PortOpen), 4, true, false, true},
+		{"a stalled socket before any ping is missed", stalled, 9, true, false, false},
+		{"a busy server that misses pings", asked.Miss(lnet.PortOpen).Miss(lnet.PortOpen), 60, true, false, false},
+		{"one that drops new connections too", asked.Miss(lnet.PortDropped).Miss(lnet.PortDropped), 60, true, false, false},
+		{"one dead rail", stalled.Miss(lnet.PortDropped).Miss(lnet.PortDropped), 60, false, false, false},
+		{"requests that fail too, at first", asked.Miss(lnet.PortUntried), 9, false, true, false},
+		{"and later", asked.Miss(lnet.PortUntried), 10, false, true, true},
+		{"unless another import had a reply", asked.Miss(lnet.PortUntried).HeardAgo(at(10), 3*time.Second), 10, false, true, false},
+	} {
+		if got := tt.server.JudgeInUse(at(tt.seconds), tt.onePath, tt.requestsFail); got.Lost != tt.lost {
+			t.Errorf("%s: %+v; want lost to be %t", tt.name, got, tt.lost)
+		}
+	}
+}
+
 func TestTheKernelLogTellsApartWhatSharesAnErrno(t *testing.T) {
 	const older = "Lustre: Client version (2.15.6). Server fs-MDT0000_UUID version (2.10.5.0) is much older than client. Consider upgrading server"
 	for _, tt := range []struct {

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -27,8 +28,10 @@ type Mount struct {
 	Imports []lustre.Import
 	// Troubled says for how long each unhealthy import has been seen to be so.
 	Troubled map[string]time.Duration
-	Servers  map[nid.NID]Server
-	Port     uint16
+	// Histories are keyed by the target's name. Without one, a target is judged by its import alone.
+	Histories map[string]History
+	Servers   map[nid.NID]Server
+	Port      uint16
 	// Proved means that a probe has passed since the mount was found and since its last fault.
 	Proved bool
 	// WasReady gives imports that are reconnecting the benefit of the doubt. A mount becomes ready only on connected ones.
@@ -36,6 +39,20 @@ type Mount struct {
 	LookupFailures int
 	LookupError    string
 	LostOSTPercent int
+}
+
+// History is what is known of a target beyond the present state of its import.
+type History struct {
+	// Server is where the target last replied or was announced. In a failover the import tries each server in turn.
+	Server nid.NID
+	// Lost means that the target was found lost, and has not replied since.
+	Lost bool
+	// Restarted means that it has been announced or seen replaying, so it is on its way back.
+	Restarted bool
+	// Waking means that its import was idle, and still has time to find the target.
+	Waking bool
+	// Moved means that it is not on its usual server.
+	Moved bool
 }
 
 // Judgement is the verdict on a mount.
@@ -64,10 +81,12 @@ func Judge(now time.Time, m Mount) Judgement {
 	j.Targets = make([]snapshot.Target, 0, len(m.Imports))
 	for _, imp := range m.Imports {
 		target := snapshot.Target{Name: imp.Target, Kind: imp.Kind, Import: string(imp.State), State: m.sort(now, imp, kinds[imp.Kind])}
-		if imp.Server != (nid.NID{}) {
-			target.Server = imp.Server.String()
+		history, hasHistory := m.Histories[imp.Target]
+		if server := cmp.Or(history.Server, imp.Server); server != (nid.NID{}) {
+			target.Server = server.String()
 		}
-		if imp.FailedOver && target.State == snapshot.TargetUp {
+		works := target.State == snapshot.TargetUp || target.State == snapshot.TargetIdle
+		if works && (history.Moved || !hasHistory && imp.FailedOver) {
 			failedOver = append(failedOver, imp.Target+" at "+target.Server)
 		}
 		j.Targets = append(j.Targets, target)
@@ -103,21 +122,26 @@ func (m Mount) sort(now time.Time, imp lustre.Import, kind *targets) snapshot.Ta
 		return snapshot.TargetDeactivated
 	}
 	kind.active++
-	switch server := m.Servers[imp.Server]; {
+	history := m.Histories[imp.Target]
+	id := cmp.Or(history.Server, imp.Server)
+	switch server := m.Servers[id]; {
+	case history.Waking:
+		add(&kind.connecting)
+		return snapshot.TargetIdle
 	case server.Lost:
 		add(&kind.lost)
-		if !slices.Contains(kind.silentServers, imp.Server) {
-			kind.silentServers = append(kind.silentServers, imp.Server)
+		if !slices.Contains(kind.silentServers, id) {
+			kind.silentServers = append(kind.silentServers, id)
 		}
 		return snapshot.TargetLost
-	case imp.State == lustre.Idle:
+	case !history.Lost && imp.State == lustre.Idle:
 		return snapshot.TargetIdle
-	case imp.State == lustre.Full:
+	case !history.Lost && imp.State == lustre.Full:
 		return snapshot.TargetUp
-	case m.Troubled[imp.Target] < importGrace:
+	case !history.Lost && m.Troubled[imp.Target] < importGrace:
 		add(&kind.connecting)
 		return snapshot.TargetUp
-	case imp.State.Recovering() || server.JustReturned(now):
+	case imp.State.Recovering() || history.Restarted || server.JustReturned(now):
 		add(&kind.recovering)
 		return snapshot.TargetRecovering
 	}

@@ -10,6 +10,8 @@ const (
 	// SpacePeriod is longer than an import needs to go idle, so that asking does not keep it awake.
 	SpacePeriod = time.Minute
 	pingPeriod  = 3 * time.Second
+	// metadataPingPeriod is about half of the time that it takes to find a lost metadata server.
+	metadataPingPeriod = 2 * time.Second
 )
 
 // PingPeriod says how often to ping a server that is one of peers in its class.
@@ -23,7 +25,7 @@ func PingPeriod(s Server, now time.Time, metadata bool, peers int) time.Duration
 	case s.Lost:
 		return time.Duration(peers) * time.Second
 	case metadata:
-		return pingPeriod
+		return metadataPingPeriod
 	}
 	return time.Duration(peers) * pingPeriod
 }

@@ -14,6 +14,8 @@ const (
 	Overdue = time.Second
 	// SilenceLimit is how long a server must stay silent, while being asked, to be lost.
 	SilenceLimit = 4 * time.Second
+	// QuickSilenceLimit takes its place when the server's kernel is silent too, to old connections and to new ones.
+	QuickSilenceLimit = 2400 * time.Millisecond
 	// returnWindow is how long after a server's return its targets may take to connect and still be called recovering.
 	returnWindow = 90 * time.Second
 )
@@ -26,6 +28,8 @@ type Server struct {
 	Asked   time.Time
 	Misses  int
 	Stalled bool
+	// Connected means that LNet has a TCP connection to it.
+	Connected bool
 
 	Lost  bool
 	Port  lnet.PortState
@@ -47,7 +51,7 @@ func (s Server) Answer(now time.Time) Server {
 	if s.Lost {
 		s.Returned = now
 	}
-	return Server{Heard: now, Returned: s.Returned}
+	return Server{Heard: now, Connected: s.Connected, Returned: s.Returned}
 }
 
 // Miss notes an unanswered ping, and what a TCP connection met if one was tried.
@@ -68,14 +72,27 @@ func (s Server) Miss(port lnet.PortState) Server {
 // Observe takes in the state of LNet's sockets. Data from the server excuses pings that were stuck behind heavy I/O.
 func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
 	s.Stalled = connection.Stalled
-	heard := now.Add(-connection.Quiet)
-	if connection.Quiet < 0 || s.Lost || !heard.After(s.Heard) {
+	s.Connected = connection.Quiet >= 0
+	if s.Connected {
+		s = s.HeardAgo(now, connection.Quiet)
+	}
+	// What TCP sends again is a question too, and the earliest sign of a server that fails under I/O.
+	if connection.Unanswered > 0 && connection.Quiet >= connection.Unanswered {
+		s = s.Ask(now.Add(-connection.Unanswered))
+	}
+	return s
+}
+
+// HeardAgo notes that the server sent something, which excuses its silence up to then. It does not end a loss.
+func (s Server) HeardAgo(now time.Time, quiet time.Duration) Server {
+	heard := now.Add(-quiet)
+	if s.Lost || !heard.After(s.Heard) {
 		return s
 	}
 	s.Heard = heard
 	if !s.Asked.IsZero() && heard.After(s.Asked) {
 		s.Asked = heard
-		if connection.Quiet < PingTimeout {
+		if quiet < PingTimeout {
 			s.Misses, s.Port = 0, lnet.PortUntried
 		}
 	}
@@ -83,6 +100,7 @@ func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
 }
 
 // Judge declares the server lost once it has been silent for long enough and two separate signs agree.
+// It is for a server that no mount is connected to. [Server.JudgeInUse] asks for more.
 func (s Server) Judge(now time.Time, lookupOverdue bool) Server {
 	signs := s.Misses
 	for _, sign := range []bool{s.Stalled, s.Port.IsClosed(), lookupOverdue} {
@@ -91,6 +109,24 @@ func (s Server) Judge(now time.Time, lookupOverdue bool) Server {
 		}
 	}
 	s.Lost = s.Lost || !s.Asked.IsZero() && now.Sub(s.Asked) >= SilenceLimit && signs >= 2
+	return s
+}
+
+// JudgeInUse declares a server lost that a mount is connected to. Missed pings are never enough: a busy server answers
+// late, and a ping can sit on one dead rail or router while LNet works around that.
+//
+// Where one TCP address is the only way to the server, its kernel must be silent or refuse too. Otherwise the
+// mount's own requests must fail.
+func (s Server) JudgeInUse(now time.Time, onePath, requestsFail bool) Server {
+	if s.Lost || s.Asked.IsZero() || s.Misses == 0 {
+		return s
+	}
+	// A busy server can drop new connections while it keeps the old.
+	shut := s.Port.IsClosed() && (s.Stalled || !s.Connected)
+	silence := now.Sub(s.Asked)
+	s.Lost = onePath && shut && silence >= QuickSilenceLimit ||
+		onePath && (s.Stalled || s.Port == lnet.PortRefused) && silence >= SilenceLimit ||
+		requestsFail && silence >= LookupTimeout
 	return s
 }
 

@@ -127,13 +127,16 @@ func (d device) changeRoute(request uintptr, route Route) error {
 	return d.ioctl(request, buffer)
 }
 
-func (d device) ping(server nid.NID, timeout time.Duration) error {
+// idSize is that of struct lnet_process_id, which begins with a NID.
+const idSize = 16
+
+// ping has the kernel write the server's addresses to ids, as many as fit.
+func (d device) ping(server nid.NID, timeout time.Duration, ids []byte) error {
 	wire, err := server.Wire()
 	if err != nil {
 		return err
 	}
-	const idSize, room, legacyRoom = 16, 200, 20
-	ids := make([]byte, idSize*room)
+	const legacyRoom = 20
 	var pinner runtime.Pinner
 	pinner.Pin(&ids[0])
 	defer pinner.Unpin()
@@ -142,7 +145,7 @@ func (d device) ping(server nid.NID, timeout time.Duration) error {
 	// struct lnet_ioctl_ping_data
 	buffer := newBuffer(48, versionConfig)
 	order.PutUint32(buffer[8:], uint32(timeout.Milliseconds()))
-	order.PutUint32(buffer[12:], room)
+	order.PutUint32(buffer[12:], uint32(len(ids)/idSize))
 	order.PutUint64(buffer[24:], wire)
 	order.PutUint32(buffer[32:], lustrePID)
 	order.PutUint64(buffer[40:], address)

@@ -28,11 +28,6 @@ func onDevice[Request any](name string, use func(device, Request) error) isolate
 	})
 }
 
-type pingRequest struct {
-	Server  nid.NID
-	Timeout time.Duration
-}
-
 var (
 	readCall            = isolate.Register("lnet-read", readState)
 	resolveCall         = isolate.Register("resolve", resolve)
@@ -45,7 +40,6 @@ var (
 	deleteRouteCall     = onDevice("lnet-delete-route", func(d device, r Route) error {
 		return ignore(d.changeRoute(requestDeleteRoute, r), unix.ENOENT)
 	})
-	pingCall = onDevice("lnet-ping", func(d device, r pingRequest) error { return d.ping(r.Server, r.Timeout) })
 )
 
 func readState(none) (state State, err error) {
@@ -122,12 +116,6 @@ func (n Network) AddRoute(ctx context.Context, route Route) error {
 // DeleteRoute removes a route.
 func (n Network) DeleteRoute(ctx context.Context, route Route) error {
 	_, err := deleteRouteCall.Do(ctx, n.Pool, "", route)
-	return err
-}
-
-// Ping asks a server's LNet for an answer. While LNet is still connecting, the kernel holds the call past its timeout.
-func (n Network) Ping(ctx context.Context, server nid.NID, timeout time.Duration) error {
-	_, err := pingCall.Do(ctx, n.Pool, server.String(), pingRequest{server, timeout})
 	return err
 }
 

@@ -80,7 +80,29 @@ func peerOf(socket *netlink.InetDiagTCPInfoResp) netip.Addr {
 }
 
 // stalled is out of reach of ordinary packet loss: the same segment went unanswered three times running.
-func stalled(info *netlink.TCPInfo) bool { return info.Retransmits >= 3 || info.Backoff >= 3 }
+// TCP's back-off is no sign, since it also grows while a live server that is too busy to read keeps its window shut.
+func stalled(info *netlink.TCPInfo) bool {
+	return (info.Retransmits >= 3 || info.Probes >= 3) && sinceAck(info) >= time.Second
+}
+
+func sinceAck(info *netlink.TCPInfo) time.Duration {
+	return time.Duration(info.Last_ack_recv) * time.Millisecond
+}
+
+// unanswered adds up the timeouts that have run out. Each was half as long as the next.
+func unanswered(info *netlink.TCPInfo) time.Duration {
+	timeout := time.Duration(info.Rto) * time.Microsecond
+	return min(timeout-timeout>>info.Retransmits, sinceAck(info))
+}
+
+// isDead reports whether ending a socket can cut nothing that works.
+func isDead(info *netlink.TCPInfo) bool {
+	const longSilence = 4 * time.Second
+	if info.State == netlink.TCP_SYN_SENT {
+		return info.Retransmits >= 2
+	}
+	return stalled(info) && sinceAck(info) >= longSilence
+}
 
 // Connections reads the state of LNet's TCP sockets, by server. It sends nothing.
 func (Network) Connections(port uint16) (map[netip.Addr]Connection, error) {
@@ -96,18 +118,20 @@ func (Network) Connections(port uint16) (map[netip.Addr]Connection, error) {
 			connection.Quiet = quiet
 		}
 		connection.Stalled = connection.Stalled || stalled(socket.TCPInfo)
+		connection.Unanswered = max(connection.Unanswered, unanswered(socket.TCPInfo))
+		connection.Bytes += socket.TCPInfo.Bytes_acked + socket.TCPInfo.Bytes_received
 		connections[peerOf(socket)] = connection
 	}
 	return connections, err
 }
 
 // ResetStalled ends LNet's sockets to a server that are deep in TCP's back-off, so that LNet dials again now.
-// To LNet that is an ordinary lost connection. Sockets that work are left alone.
+// To LNet that is an ordinary lost connection. A socket that has had an acknowledgement lately is left alone.
 func (Network) ResetStalled(server netip.AddrPort) error {
 	sockets, err := socketsOnPort(server.Port())
 	errs := []error{err}
 	for _, socket := range sockets {
-		if peerOf(socket) != server.Addr() || !stalled(socket.TCPInfo) {
+		if peerOf(socket) != server.Addr() || !isDead(socket.TCPInfo) {
 			continue
 		}
 		id := socket.InetDiagMsg.ID

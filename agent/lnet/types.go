@@ -114,4 +114,8 @@ type Connection struct {
 	Quiet time.Duration
 	// Stalled means that TCP has sent the same thing several times with no answer.
 	Stalled bool
+	// Unanswered is how long TCP has at least been sending something again. It is 0 if it is not.
+	Unanswered time.Duration
+	// Bytes counts the traffic of the sockets that are open now, both ways.
+	Bytes uint64
 }

@@ -72,7 +72,7 @@ func (c Clients) Probe(ctx context.Context, key string, m Mount) error {
 	return err
 }
 
-// Space asks for the whole file system's room.
+// Space asks for the whole file system's room, unless the mount's root belongs to a project; see [Space.Withheld].
 func (c Clients) Space(ctx context.Context, m Mount) (Space, error) {
 	return spaceCall.Do(ctx, c.Pool, m.Path, m)
 }
@@ -82,7 +82,8 @@ func (c Clients) TargetSpace(ctx context.Context, m Mount, target Import) (Space
 	return targetCall.Do(ctx, c.Pool, m.Path, targetRequest{m, target})
 }
 
-// Reconnect has disconnected targets try again now. It leaves alone any that has connected meanwhile.
+// Reconnect has disconnected targets try again now, each at the server that it is given.
+// It leaves alone any that has connected meanwhile.
 func (c Clients) Reconnect(ctx context.Context, m Mount, targets []Import) error {
 	_, err := reconnectCall.Do(ctx, c.Pool, m.Path, targetsRequest{m, targets})
 	return err

@@ -1,10 +1,14 @@
 package lustre
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,17 +31,11 @@ func (t tree) read(m Mount, detailed bool) (Client, error) {
 			}
 			target.State = New
 		}
-		if detailed {
-			text, _ := t.readFile(m.dir(target) + "import")
-			details := parseImport(text)
-			target.FailedOver = target.State == Full && details.failedOver()
-			if client.ServerVersion == "" {
-				client.ServerVersion = details.serverVersion
-			}
-		}
 		client.Imports = append(client.Imports, target)
 	}
 	if detailed {
+		text, _ := t.readFile(m.dir(targets[0]) + "import")
+		client.ServerVersion = parseImport(text).serverVersion
 		if text, err := t.readFile("llite/" + m.Instance.name() + "/stats"); err == nil {
 			client.IO = parseStats(text)
 		}
@@ -45,21 +43,38 @@ func (t tree) read(m Mount, detailed bool) (Client, error) {
 	return client, nil
 }
 
-// readImport uses only files that lockdown leaves open.
+// readImport needs only files that lockdown leaves open.
 func (t tree) readImport(m Mount, target Import) (Import, error) {
 	dir := m.dir(target)
-	text, err := t.readFile(dir + "state")
+	history, err := t.readFile(dir + "state")
 	if err != nil {
 		return target, err
 	}
-	target.State, target.Evictions = parseState(text)
-	connection, _ := t.readFile(dir + kindFiles[target.Kind].prefix + "_conn_uuid")
-	target.Server = parseConnection(connection)
+	target.State, target.Evictions = parseState(history)
+	text, _ := t.readFile(dir + "import")
+	details := parseImport(text)
+	target.Server = details.current
+	target.Servers = details.servers
+	target.SinceReply = details.sinceReply
+	target.FailedOver = len(details.servers) > 1 && connectedAtSecondTry(history)
+	if text == "" {
+		target.Server = t.label(m, target)
+	} else {
+		// The state is taken with the server that it belongs to.
+		target.State = cmp.Or(details.state, target.State)
+	}
 	if target.Kind != snapshot.MGS {
 		active, _ := t.readFile(dir + "active")
 		target.Deactivated = active == "0"
 	}
 	return target, nil
+}
+
+// label returns the name under which an import knows its present server. Up to Lustre 2.16 that is the server's first
+// NID, which may be on a network that this node does not have.
+func (t tree) label(m Mount, target Import) nid.NID {
+	connection, _ := t.readFile(m.dir(target) + kindFiles[target.Kind].prefix + "_conn_uuid")
+	return parseConnection(connection)
 }
 
 // parseConnection reads a *_conn_uuid file. An MGS connection may be named MGC10.0.0.1@tcp_0, and a missing one is <none>.
@@ -86,15 +101,23 @@ func parseState(text string) (state ImportState, evictions []int64) {
 	return state, evictions
 }
 
-type importDetails struct {
-	serverVersion string
-	current       string
-	failover      []string
+// connectedAtSecondTry reports whether a state's history is just one try that failed and one that worked.
+func connectedAtSecondTry(history string) bool {
+	var states []ImportState
+	for line := range strings.Lines(history) {
+		if _, entry, found := strings.Cut(line, ", "); found {
+			states = append(states, ImportState(strings.Trim(entry, " ]\n")))
+		}
+	}
+	return slices.Equal(states, []ImportState{Connecting, Disconnected, Connecting, Full})
 }
 
-// failedOver reports whether a partner serves the target. The list keeps the order of the configuration unless a failover has moved an entry to its front.
-func (d importDetails) failedOver() bool {
-	return len(d.failover) > 1 && d.current != "" && d.current != d.failover[0]
+type importDetails struct {
+	state         ImportState
+	serverVersion string
+	current       nid.NID
+	servers       []nid.NID
+	sinceReply    time.Duration
 }
 
 // parseImport picks lines out of an import file. That looks like YAML but is not always valid as such.
@@ -102,38 +125,32 @@ func parseImport(text string) importDetails {
 	var details importDetails
 	for line := range strings.Lines(text) {
 		key, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
-		values := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune(`[], "`, r) })
-		if len(values) == 0 {
-			continue
-		}
 		switch key {
+		case "state":
+			details.state = ImportState(value)
 		case "target_version":
-			details.serverVersion = values[0]
+			details.serverVersion = value
 		case "current_connection":
-			details.current = values[0]
+			details.current = parseConnection(strings.Trim(value, `"`))
 		case "failover_nids":
-			details.failover = values
+			details.servers = parseServers(value)
+		case "idle":
+			// The kernel counts whole seconds of the wall clock, which may have been set back.
+			if seconds, err := strconv.ParseUint(strings.TrimSuffix(value, " sec"), 10, 32); err == nil {
+				details.sinceReply = time.Duration(seconds+1) * time.Second
+			}
 		}
 	}
 	return details
 }
 
-func (t tree) reconnect(m Mount, targets []Import) error {
-	var errs []error
-	for _, target := range targets {
-		// The write would disconnect a working import, so look again just before it.
-		target, err := t.readImport(m, target)
-		if err != nil || target.State != Disconnected || target.Deactivated || target.Server == (nid.NID{}) {
-			continue
+func parseServers(list string) (servers []nid.NID) {
+	for text := range strings.FieldsFuncSeq(list, func(r rune) bool { return strings.ContainsRune(`[], "`, r) }) {
+		if server := parseConnection(text); server != (nid.NID{}) && !slices.Contains(servers, server) {
+			servers = append(servers, server)
 		}
-		err = t.writeFile(m.dir(target)+"import", "connection="+target.Server.String())
-		if errors.Is(err, os.ErrPermission) && target.Kind == snapshot.OST {
-			// Lockdown closes the import file of 2.17. This wakes the pinger, which serves all imports.
-			err = t.writeFile(m.dir(target)+"idle_connect", "1")
-		}
-		errs = append(errs, err)
 	}
-	return errors.Join(errs...)
+	return servers
 }
 
 // cut leaves the connection to the MGS, which superblocks share.

@@ -3,6 +3,7 @@ package lustre
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -29,15 +30,43 @@ func TestStateHistoryGivesEvictions(t *testing.T) {
 	}
 }
 
-func TestFailoverIsSeenInBothSpellings(t *testing.T) {
-	for text, want := range map[string]bool{
-		"failover_nids: [ 10.0.0.1@tcp, 10.0.0.2@tcp ]\ncurrent_connection: 10.0.0.2@tcp":             true,
-		"failover_nids: [ \"10.0.0.1@tcp\", \"10.0.0.2@tcp\" ]\ncurrent_connection: \"10.0.0.2@tcp\"": true,
-		"failover_nids: [ 10.0.0.1@tcp, 10.0.0.2@tcp ]\ncurrent_connection: 10.0.0.1@tcp":             false,
-		"": false,
+func TestAnImportFileIsReadInBothSpellings(t *testing.T) {
+	for _, quote := range []string{"", `"`} {
+		text := strings.ReplaceAll("state: FULL\nfailover_nids: [ '10.0.0.1@tcp', '10.0.0.2@tcp' ]\n"+
+			"current_connection: '10.0.0.2@tcp'\nidle: 4 sec", "'", quote)
+		got := parseImport(text)
+		if fmt.Sprint(got.state, got.servers, got.current, got.sinceReply) != "FULL[10.0.0.1@tcp 10.0.0.2@tcp] 10.0.0.2@tcp 5s" {
+			t.Errorf("parseImport(%q) = %+v", text, got)
+		}
+	}
+	if got := parseImport("current_connection: <none>\nidle: -86400 sec"); got.sinceReply != 0 || got.current.Host != "" {
+		t.Errorf("with no connection and a clock that was set back: %+v; want neither known", got)
+	}
+}
+
+func TestServerListsRoundTrip(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		address := rapid.StringMatching(`10\.[0-9]\.[0-9]\.[1-9]@(tcp|o2ib)[1-9]?`)
+		servers := rapid.SliceOfNDistinct(address, 1, 8, rapid.ID).Draw(t, "servers")
+		if got := parseServers("[ " + strings.Join(servers, ", ") + " ]"); fmt.Sprint(got) != fmt.Sprint(servers) {
+			t.Fatalf("got %v", got)
+		}
+	})
+}
+
+func TestOnlyAFirstConnectionAtTheSecondTryIsAFailover(t *testing.T) {
+	for states, want := range map[string]bool{
+		"CONNECTING DISCONN CONNECTING FULL":                    true,
+		"CONNECTING FULL":                                       false,
+		"CONNECTING FULL DISCONN CONNECTING RECOVER FULL":       false,
+		"CONNECTING DISCONN CONNECTING DISCONN CONNECTING FULL": false,
 	} {
-		if got := parseImport(text).failedOver(); got != want {
-			t.Errorf("failedOver(%q) = %t", text, got)
+		history := "current_state: FULL\nstate_history:"
+		for state := range strings.FieldsSeq(states) {
+			history += "\n - [ 100, " + state + " ]"
+		}
+		if got := connectedAtSecondTry(history); got != want {
+			t.Errorf("%s: %t; want %t", states, got, want)
 		}
 	}
 }
@@ -65,7 +94,8 @@ func FuzzKernelFiles(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		parseState(text)
 		parseStats(text)
-		parseImport(text).failedOver()
+		parseImport(text)
+		connectedAtSecondTry(text)
 		asRead("max_pages_per_rpc", settingIn("checksum_type", text))
 		if instance, target, ok := parseDevice(text); ok && (Mount{Instance: instance}).dir(target) == "" {
 			t.Errorf("%q has no directory", text)

@@ -1,9 +1,13 @@
 package lustre
 
 import (
+	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
+	"os"
 	"runtime"
+	"strconv"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -23,11 +27,32 @@ const (
 
 var order = binary.LittleEndian
 
+// space does not ask about a root that has a project ID, or may have one. Lustre would answer with the project's quota,
+// for which it wakes and asks every OST.
 func space(m Mount) (Space, error) {
 	var stat unix.Statfs_t
-	err := withRoot(m, unix.O_PATH, func(root int) error { return unix.Fstatfs(root, &stat) })
+	var project uint32
+	err := withRoot(m, unix.O_RDONLY, func(root int) (err error) {
+		project, err = projectOf(root)
+		if err != nil || project != 0 {
+			return err
+		}
+		return unix.Fstatfs(root, &stat)
+	})
+	if project != 0 || errors.Is(err, os.ErrPermission) {
+		return Space{Withheld: true}, nil
+	}
 	block := uint64(stat.Bsize)
 	return Space{Bytes: stat.Blocks * block, AvailableBytes: stat.Bavail * block, Inodes: stat.Files, FreeInodes: stat.Ffree}, err
+}
+
+// projectOf sends no request.
+func projectOf(fd int) (uint32, error) {
+	// FS_IOC_FSGETXATTR and struct fsxattr, from linux/fs.h.
+	const request, size, projectOffset = 0x801C581F, 28, 12
+	attributes := make([]byte, size)
+	err := ioctl(fd, request, attributes)
+	return order.Uint32(attributes[projectOffset:]), err
 }
 
 func (t tree) targetSpace(m Mount, target Import) (Space, error) {
@@ -40,7 +65,29 @@ func (t tree) targetSpace(m Mount, target Import) (Space, error) {
 	defer pinner.Unpin()
 	request := statfsRequest(target, uint64(uintptr(unsafe.Pointer(&answer[0]))))
 	err := withRoot(m, unix.O_RDONLY, func(root int) error { return ioctl(root, requestTargetStatfs, request) })
+	if errors.Is(err, os.ErrPermission) {
+		return t.deviceSpace(m, target)
+	}
 	return parseTargetSpace(answer), err
+}
+
+// deviceSpace is for a squashed root, who may not open the mount. The first file asks the target, and the others get
+// the same answer. They do not tell whether the target calls itself full or read-only.
+func (t tree) deviceSpace(m Mount, target Import) (Space, error) {
+	var errs []error
+	number := func(name string) uint64 {
+		text, readErr := t.readFile(m.dir(target) + name)
+		value, parseErr := strconv.ParseUint(text, 10, 64)
+		errs = append(errs, readErr, parseErr)
+		return value
+	}
+	space := Space{
+		Bytes:          number("kbytestotal") << 10,
+		AvailableBytes: number("kbytesavail") << 10,
+		Inodes:         number("filestotal"),
+		FreeInodes:     number("filesfree"),
+	}
+	return space, cmp.Or(errs...)
 }
 
 // statfsRequest packs struct obd_ioctl_data, with the target's kind and index as its two inline buffers.

@@ -59,9 +59,14 @@ type Import struct {
 	Deactivated bool `json:",omitempty"`
 	// Server is the one in use or being tried. It is zero if the client has none yet.
 	Server nid.NID `json:",omitzero"`
+	// Servers are all that may serve the target, in the order in which the client tries them.
+	// SinceReply is the most time that can have passed since the last reply. Lockdown can hide both; they are then zero.
+	Servers    []nid.NID     `json:",omitempty"`
+	SinceReply time.Duration `json:",omitempty"`
 	// Evictions are the Unix times of those that the state's history still holds.
 	Evictions []int64 `json:",omitempty"`
-	// FailedOver is set only by a detailed read.
+	// FailedOver means that the mount's first connection was made not to the target's usual server, but to the next.
+	// The kernel's files tell that only until the import connects again.
 	FailedOver bool `json:",omitempty"`
 }
 
@@ -79,6 +84,8 @@ type Space struct {
 	Inodes, FreeInodes    uint64
 	// ReadOnly and Full are a target's own word.
 	ReadOnly, Full bool
+	// Withheld means that the file system was not asked, because the question would have gone to every OST.
+	Withheld bool `json:",omitempty"`
 }
 
 // Setting is a tunable by lctl's name, such as osc.*.max_rpcs_in_flight.

@@ -40,6 +40,9 @@ func (f *facts) addSnapshot(n *snapshot.Node) {
 	f.addVerdict("mounts", n.Mounts)
 	for _, fs := range slices.Concat(n.FileSystems, n.Foreign) {
 		f.addVerdict("fs "+fs.Name, fs.Verdict)
+		if fs.Capacity != nil {
+			f.add("capacity %s %d bytes", fs.Name, fs.Capacity.Bytes)
+		}
 		for _, flag := range []struct {
 			name string
 			set  bool
@@ -80,6 +83,9 @@ func (f *facts) addWorld(s *sim.State) {
 		m := s.Mounts[path]
 		superblocks[m.SuperblockID()] = true
 		f.add("mount %s superblock %d %s %s", path, m.SuperblockID(), m.Source, strings.Join(m.Options, ","))
+		for _, imp := range m.Imports {
+			f.add("import %s %s", imp.Target, imp.State)
+		}
 		for name, value := range m.Tunables {
 			f.add("tunable %s %s=%s", path, name, value)
 		}

@@ -47,6 +47,8 @@ func (o Options) hostFor(p purpose) execute.Host {
 		Network:       o.Host.Network,
 		Mounts:        o.Host.Mounts,
 		Clients:       o.Host.Clients,
+		Targets:       execute.TargetsOf(o.Host.Clients),
+		Peers:         execute.PeersOf(o.Host.Network),
 		BoundShutdown: o.Host.BoundShutdown,
 	}
 	switch {

@@ -31,6 +31,7 @@ func (f *fileSystems) monitorInput(e *env) monitor.Input {
 		LNet:          e.stack.LNet,
 		Port:          e.stack.Port,
 		ClientVersion: e.stack.Modules.Version,
+		Thorough:      e.readOnly && e.purpose == converge,
 		AnySuperblock: e.hasLustre(),
 	}
 	// A teardown needs no verdict, and a probe of a dead server could hold a mount.

@@ -96,6 +96,9 @@ func (l *loop) run(done func() bool) error {
 func (l *loop) turn(incoming mail) {
 	now := time.Now()
 	l.agent.turned.Store(&now)
+	if !l.wakeAt.IsZero() {
+		l.monitor.Paused(now, now.Sub(l.wakeAt))
+	}
 	l.Now = now
 	l.wakeAt = now.Add(longestSleep)
 
@@ -127,7 +130,7 @@ func (l *loop) absorb(incoming mail) {
 		l.stack.Invalidate()
 	}
 	for _, notice := range l.config.takeServerSettings(incoming.serverSettings) {
-		l.monitor.Notify(notice)
+		l.monitor.Notify(l.Clock, notice)
 	}
 	l.note(l.config.take(l.Clock, incoming.config))
 	for _, f := range incoming.results {

@@ -63,6 +63,8 @@ func TestAnAdoptedMountIsReadyUnlessItWouldBeRelabelled(t *testing.T) {
 			t.Errorf("%q does not say why the runtime's answer is unknown", fs.Message)
 		}
 
+		// The mount's connection to the MGS is the last to come back.
+		time.Sleep(30 * time.Second)
 		c.down.Store(false)
 		if fs := r.awaitReason(time.Minute, "a", snapshot.Mounted); len(fs.Degraded) > 0 {
 			t.Errorf("a mount with every option that its resource names is degraded: %v", fs.Degraded)

@@ -161,6 +161,8 @@ func (s *script) runWorld(command, first, rest string) bool {
 		s.mountByHand(first, rest)
 	case "unmount-by-hand":
 		s.change(func(world *sim.State) { world.Unmount(first) })
+	case "announce":
+		s.check(s.sim.Announce(first))
 	case "abort":
 		s.change(func(world *sim.State) { world.Abort(world.Mounts[first].SuperblockID()) })
 	case "write":

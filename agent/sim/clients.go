@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/lustre"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
@@ -49,6 +50,10 @@ func (c clients) Identify(ctx context.Context, handle lustre.Mount, _ []lustre.I
 func (c clients) Read(ctx context.Context, handle lustre.Mount, detailed bool) (lustre.Client, error) {
 	return call(ctx, c.process, CallRead, handle.Path, onInstance(handle.Instance, func(_ *State, m *Mount) (client lustre.Client) {
 		for _, imp := range m.Imports {
+			imp.Servers = slices.Clone(imp.Servers)
+			if len(imp.Servers) == 0 {
+				imp.Servers = []nid.NID{imp.Server}
+			}
 			client.Imports = append(client.Imports, imp.Import)
 		}
 		if detailed {
@@ -56,10 +61,6 @@ func (c clients) Read(ctx context.Context, handle lustre.Mount, detailed bool) (
 		}
 		return client
 	}))
-}
-
-func (s *State) serves(imp Import) bool {
-	return imp.State == lustre.Full && !imp.Deactivated && s.reaches(imp.Server.Host)
 }
 
 // request blocks until the metadata server answers.
@@ -71,7 +72,7 @@ func (c clients) request(ctx context.Context, name string, handle lustre.Mount) 
 		return err
 	}
 	for {
-		served, err := ask(c.Node, onInstance(handle.Instance, func(s *State, m *Mount) bool { return s.serves(m.Imports[0]) }))
+		served, err := ask(c.Node, onInstance(handle.Instance, func(s *State, m *Mount) bool { return s.request(&m.Imports[0], time.Now()) }))
 		if served || err != nil {
 			return err
 		}
@@ -88,6 +89,9 @@ func (c clients) Probe(ctx context.Context, _ string, handle lustre.Mount) error
 var halfFull = lustre.Space{Bytes: 1 << 40, AvailableBytes: 1 << 39, Inodes: 1 << 20, FreeInodes: 1 << 19}
 
 func (c clients) Space(ctx context.Context, handle lustre.Mount) (lustre.Space, error) {
+	if withheld, _ := ask(c.Node, func(s *State) (bool, error) { return s.ProjectRoots, nil }); withheld {
+		return lustre.Space{Withheld: true}, nil
+	}
 	return halfFull, c.request(ctx, "space", handle)
 }
 
@@ -101,22 +105,6 @@ func (c clients) TargetSpace(ctx context.Context, handle lustre.Mount, target lu
 		return space
 	}))
 }
-
-func (c clients) Reconnect(ctx context.Context, handle lustre.Mount, targets []lustre.Import) error {
-	_, err := call(ctx, c.process, "reconnect", handle.Path, onInstance(handle.Instance, func(s *State, m *Mount) bool {
-		for i, imp := range m.Imports {
-			asked := slices.ContainsFunc(targets, func(t lustre.Import) bool { return t.Target == imp.Target })
-			if asked && imp.State == lustre.Disconnected && s.reaches(imp.Server.Host) {
-				m.Imports[i].connect(time.Now())
-			}
-		}
-		return true
-	}))
-	return err
-}
-
-// Pass has nothing to do: a simulated target never restarts.
-func (clients) Pass(context.Context, []lustre.Notice) error { return nil }
 
 func (c clients) Tune(ctx context.Context, tuning lustre.Tuning) ([]lustre.Outcome, error) {
 	effect := onInstance(tuning.Mount.Instance, func(_ *State, m *Mount) []lustre.Outcome { return tune(m.Tunables, tuning) })

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/lnet"
+	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 )
 
@@ -111,7 +112,7 @@ func (n network) Resolve(ctx context.Context, key, name string) (netip.Addr, err
 func (n network) Ping(ctx context.Context, server nid.NID, timeout time.Duration) error {
 	outage, err := call(ctx, n.process, CallPing, server.String(), func(s *State) (Outage, error) {
 		s.Probes++
-		if s.reaches(server.Host) && !slices.Contains(s.Absent, server.Net.String()) {
+		if s.reaches(server.Host) && s.Outages[server.Host] == "" && !slices.Contains(s.Absent, server.Net.String()) {
 			return "", nil
 		}
 		return s.Outages[server.Host], syscall.EIO
@@ -122,12 +123,32 @@ func (n network) Ping(ctx context.Context, server nid.NID, timeout time.Duration
 	return err
 }
 
+// Addresses is what [lnet.Network.Addresses] does.
+func (n network) Addresses(ctx context.Context, server nid.NID, timeout time.Duration) ([]nid.NID, error) {
+	if err := n.Ping(ctx, server, timeout); err != nil {
+		return nil, err
+	}
+	return ask(n.Node, func(s *State) ([]nid.NID, error) {
+		if second := s.SecondRails[server.Host]; second != "" {
+			return []nid.NID{server, {Host: second, Net: server.Net}}, nil
+		}
+		return []nid.NID{server}, nil
+	})
+}
+
 func (n network) Dial(ctx context.Context, server netip.AddrPort) lnet.PortState {
 	port, _ := ask(n.Node, func(s *State) (lnet.PortState, error) {
 		if s.LinkDown {
 			return lnet.PortNoRoute, nil
 		}
-		return map[Outage]lnet.PortState{"": lnet.PortOpen, Refuse: lnet.PortRefused, Blackhole: lnet.PortDropped}[s.Outages[server.Addr().String()]], nil
+		switch s.Outages[server.Addr().String()] {
+		case Refuse:
+			return lnet.PortRefused, nil
+		case Blackhole, DeadRail:
+			return lnet.PortDropped, nil
+		default:
+			return lnet.PortOpen, nil
+		}
 	})
 	if port == lnet.PortDropped {
 		<-ctx.Done()
@@ -135,19 +156,37 @@ func (n network) Dial(ctx context.Context, server netip.AddrPort) lnet.PortState
 	return port
 }
 
-// Connections has a socket for each server that a mount is connected to. None shows recent data, so only probes tell of health.
+// Connections has a socket for each server that a mount has been connected to, unless that is out of reach and idle.
+// None shows recent data, so only probes tell that a server is well.
 func (n network) Connections(uint16) (map[netip.Addr]lnet.Connection, error) {
 	return ask(n.Node, func(s *State) (map[netip.Addr]lnet.Connection, error) {
 		connections := map[netip.Addr]lnet.Connection{}
 		for _, m := range s.Mounts {
+			busy := s.isBusy(m.SuperblockID())
 			for _, imp := range m.Imports {
-				if address, isIP := imp.Server.Addr(); isIP && s.serves(imp) {
-					connections[address] = lnet.Connection{Quiet: time.Hour}
+				address, isIP := imp.Server.Addr()
+				if connection, exists := s.socket(imp, busy); isIP && exists && connections[address].Bytes == 0 {
+					connections[address] = connection
 				}
 			}
 		}
 		return connections, nil
 	})
+}
+
+func (s *State) socket(imp Import, busy bool) (connection lnet.Connection, exists bool) {
+	const bytesPerSecond, stallsAfter = 1 << 20, 1400 * time.Millisecond
+	outage := s.Outages[imp.Server.Host]
+	connection = lnet.Connection{Quiet: time.Hour, Stalled: outage == DeadRail}
+	if busy {
+		connection.Bytes = uint64(time.Now().Unix()) * bytesPerSecond
+	}
+	if busy && outage == Blackhole && imp.State == lustre.Full {
+		connection.Unanswered = time.Since(imp.CutAt)
+		connection.Stalled = connection.Unanswered >= stallsAfter
+		return connection, true
+	}
+	return connection, imp.State.Healthy() && s.reaches(imp.Server.Host)
 }
 
 func (network) ShortenRetries(context.Context) error { return nil }

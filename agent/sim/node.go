@@ -33,6 +33,9 @@ type Node struct {
 	// calls are those of this process that have not ended.
 	calls map[string]*activeCall
 
+	// tell hands a server's setting to the agent that watches the node.
+	tell func(name, value string)
+
 	kills       int
 	stepsToKill int
 	atKill      func()
@@ -183,6 +186,9 @@ func (n *Node) watch(ctx context.Context, w host.Watcher) error {
 		})
 		return now, changed
 	}
+	n.mu.Lock()
+	n.tell = w.ServerSetting
+	n.mu.Unlock()
 	last, changed := look()
 	go func() {
 		for {

@@ -1,7 +1,7 @@
 // Package sim is a simulated node: a kernel, a network and Lustre servers in one small record.
 //
 // It stands behind the same interfaces as the real node and keeps the times measured on real Lustre where they matter:
-// imports stay FULL long into an outage, lookups hang, and a long outage ends in an eviction. It can be as hostile as a kernel:
+// imports go idle, or stay FULL long into an outage, lookups hang, and a long outage ends in an eviction. It can be as hostile as a kernel:
 // calls fail or stick, some holders are hidden, mount IDs are reused, and an agent dies between any two steps.
 // It touches nothing but its own file.
 package sim
@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/lnet"
-	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
@@ -28,6 +27,16 @@ type State struct {
 	OSS string
 	// OSTs is how many each file system has; two if zero.
 	OSTs int
+	// ObjectServers, if set, spreads the OSTs over so many servers, from 198.51.100.1 on.
+	ObjectServers int `json:",omitempty"`
+	// Partner is the address of every target's failover partner, if they have one.
+	Partner string `json:",omitempty"`
+	// Targets has those that are not simply running on their usual server. It is keyed by names such as testfs-OST0001.
+	Targets map[string]Placement `json:",omitempty"`
+	// SecondRails maps a server's address to another that it has.
+	SecondRails map[string]string `json:",omitempty"`
+	// ProjectRoots gives each mount's root a project ID.
+	ProjectRoots bool `json:",omitempty"`
 	// Absent lists what the servers do not have, as "fsname", "fsname/subdirectory" or a network such as "tcp1".
 	Absent  []string
 	DNSDown bool
@@ -92,6 +101,8 @@ type State struct {
 	Tunables    map[string]string
 	// Probes counts the pings, connections and requests that the node has sent.
 	Probes int
+	// Connects counts the other requests of the imports that no I/O has caused: to connect, to ping and to disconnect.
+	Connects int
 }
 
 // Outage is how a server fails.
@@ -101,6 +112,10 @@ type Outage string
 const (
 	Blackhole Outage = "blackhole"
 	Refuse    Outage = "refuse"
+	// Overloaded answers nothing, but its kernel keeps every connection.
+	Overloaded Outage = "overloaded"
+	// DeadRail loses all that is sent to this address, pings too. Requests go on over the server's second rail.
+	DeadRail Outage = "dead-rail"
 )
 
 // Mount is a simulated Lustre mount.
@@ -113,13 +128,6 @@ type Mount struct {
 	ReadOnly   bool
 	Imports    []Import
 	Tunables   map[string]string
-}
-
-// Import is a connection to one target.
-type Import struct {
-	lustre.Import
-	// CutAt is when its server went out of reach, and BackAt when that came back.
-	CutAt, BackAt time.Time
 }
 
 // Reboot ends all that the kernel held.
@@ -159,7 +167,7 @@ func ensure[K comparable, V any](m *map[K]V) {
 
 // reaches reports whether LNet's messages get to a server and back.
 func (s *State) reaches(address string) bool {
-	if s.LinkDown || s.LinkGivenUp || s.Outages[address] != "" {
+	if s.LinkDown || s.LinkGivenUp || s.Outages[address] == Blackhole || s.Outages[address] == Refuse {
 		return false
 	}
 	for _, ni := range s.Interfaces {
@@ -169,13 +177,6 @@ func (s *State) reaches(address string) bool {
 	}
 	return false
 }
-
-// Times of a real client in an outage.
-const (
-	noticeAfter    = 35 * time.Second
-	evictAfter     = 235 * time.Second
-	reconnectAfter = 20 * time.Second
-)
 
 // advance moves each superblock on to now.
 func (s *State) advance(now time.Time) {
@@ -189,30 +190,9 @@ func (s *State) advance(now time.Time) {
 }
 
 func (s *State) advanceMount(m *Mount, writeBackAge time.Duration, now time.Time) {
+	busy := s.isBusy(m.SuperblockID())
 	for i := range m.Imports {
-		switch imp := &m.Imports[i]; {
-		case !s.reaches(imp.Server.Host):
-			imp.BackAt = time.Time{}
-			if imp.CutAt.IsZero() {
-				imp.CutAt = now
-			}
-			if now.Sub(imp.CutAt) >= noticeAfter {
-				imp.State = lustre.Disconnected
-			}
-		case imp.State == lustre.Full:
-			imp.CutAt = time.Time{}
-		case imp.BackAt.IsZero():
-			imp.BackAt = now
-		case now.Sub(imp.BackAt) >= reconnectAfter:
-			imp.connect(now)
-		}
+		s.advanceImport(&m.Imports[i], busy, now)
 	}
 	s.writeBack(m, writeBackAge, now)
-}
-
-func (imp *Import) connect(now time.Time) {
-	if !imp.CutAt.IsZero() && now.Sub(imp.CutAt) >= evictAfter {
-		imp.Evictions = []int64{now.Unix()}
-	}
-	imp.State, imp.CutAt, imp.BackAt = lustre.Full, time.Time{}, time.Time{}
 }

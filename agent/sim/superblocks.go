@@ -73,7 +73,10 @@ func (s *State) connect(source nid.Source) []Import {
 		if !s.reaches(server.Host) {
 			imp.State = lustre.Disconnected
 		}
-		imports = append(imports, Import{Import: imp})
+		if s.Partner != "" {
+			imp.Servers = []nid.NID{server, {Host: s.Partner, Net: server.Net}}
+		}
+		imports = append(imports, Import{Import: imp, Home: server.Host})
 	}
 	mgs := source.Servers[0][0]
 	add(snapshot.MDT, 0, mgs)
@@ -81,6 +84,9 @@ func (s *State) connect(source nid.Source) []Import {
 		server := mgs
 		if index == 1 {
 			server.Host = cmp.Or(s.OSS, mgs.Host)
+		}
+		if s.ObjectServers > 0 {
+			server.Host = fmt.Sprint("198.51.100.", 1+index%s.ObjectServers)
 		}
 		add(snapshot.OST, index, server)
 	}

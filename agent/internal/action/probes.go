@@ -47,10 +47,12 @@ type PingMethod uint8
 // The values of [PingMethod].
 const (
 	PingOnly PingMethod = iota
-	// DialIfSlow is for a server that is new or in doubt. The connection tells a dropped port from a refused one.
+	// DialIfSlow is for a server that is not lost. The connection tells whether its kernel is there, and refuses or drops.
 	DialIfSlow
 	// DialFirst is for a lost server. Pinging a dead one would only drive LNet and TCP deeper into their back-off.
 	DialFirst
+	// DialOnly is DialFirst without the ping.
+	DialOnly
 )
 
 // Ping asks whether a server is there. Its result is [Pinged].
@@ -73,7 +75,11 @@ type Pinged struct {
 	NotSent error
 	// Busy means that the kernel still holds the last ping of this server, so no new one was sent.
 	Busy bool
-	// Withheld means that the ping needed a socket, and that there was none.
+	// Addresses are all that the server says it has, if it answered.
+	Addresses []nid.NID
+	// TimedOut means that the agent gave up waiting for the ping, and not the kernel.
+	TimedOut bool
+	// Withheld means that no ping was sent, since it needed a socket that is not there.
 	Withheld bool
 }
 
@@ -84,8 +90,9 @@ type ReadSockets struct{ Port uint16 }
 type SocketsRead struct {
 	Connections map[netip.Addr]lnet.Connection
 	// At is the time to which the connections' ages refer.
-	At  time.Time
-	Err error
+	At   time.Time
+	Took time.Duration
+	Err  error
 }
 
 // AskSpace asks one target for its room or, with none, the file system. Its result is [SpaceTold].
@@ -102,12 +109,32 @@ type SpaceTold struct {
 	Err    error
 }
 
-// Reconnect has disconnected targets try again now. Its result is [Done].
-type Reconnect struct {
+// Prompt has imports of any number of mounts turn to their targets now. It waits for no server. Its result is [Done].
+type Prompt struct{ Mounts []MountPrompt }
+
+// MountPrompt is one mount's part of a [Prompt].
+type MountPrompt struct {
 	FileSystem string
 	Mount      lustre.Mount
-	Targets    []lustre.Import
+	// Wake are OSTs' imports that go on to whichever server is Lustre's next.
+	Wake []lustre.Import
+	// Reconnect are disconnected imports, each with the server that it is to try.
+	Reconnect []lustre.Import
+	// Fresh counts the disconnected imports that have not been prompted since they were last connected.
+	Fresh int
 }
+
+// PingTargets sends a request to each of some targets in turn. Its result is [TargetsPinged].
+type PingTargets struct{ Targets []MountTarget }
+
+// MountTarget is one import of one mount.
+type MountTarget struct {
+	Mount  lustre.Mount
+	Target lustre.Import
+}
+
+// TargetsPinged is the result of [PingTargets].
+type TargetsPinged struct{ Replied []MountTarget }
 
 // PassNotices hands the MGS's word of restarted targets to their imports. Its result is [Done].
 type PassNotices struct{ Notices []lustre.Notice }
@@ -126,13 +153,15 @@ func (LookUp) Limit() time.Duration      { return health.LookupTimeout }
 func (Ping) Limit() time.Duration        { return PingDeadline + time.Second }
 func (ReadSockets) Limit() time.Duration { return shortLimit }
 func (AskSpace) Limit() time.Duration    { return health.LookupTimeout }
-func (Reconnect) Limit() time.Duration   { return shortLimit }
+func (Prompt) Limit() time.Duration      { return shortLimit }
+func (PingTargets) Limit() time.Duration { return health.LookupTimeout }
 func (PassNotices) Limit() time.Duration { return shortLimit }
 func (ScanTasks) Limit() time.Duration   { return shortLimit }
 
-func (ImportsRead) isResult()  {}
-func (LookedUp) isResult()     {}
-func (Pinged) isResult()       {}
-func (SocketsRead) isResult()  {}
-func (SpaceTold) isResult()    {}
-func (TasksScanned) isResult() {}
+func (ImportsRead) isResult()   {}
+func (LookedUp) isResult()      {}
+func (Pinged) isResult()        {}
+func (SocketsRead) isResult()   {}
+func (SpaceTold) isResult()     {}
+func (TargetsPinged) isResult() {}
+func (TasksScanned) isResult()  {}

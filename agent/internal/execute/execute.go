@@ -74,12 +74,13 @@ func (e Executor) Do(ctx context.Context, a action.Action) action.Result {
 	case action.Ping:
 		return probes.ping(ctx, a)
 	case action.ReadSockets:
-		connections, err := e.Host.Network.Connections(a.Port)
-		return action.SocketsRead{Connections: connections, At: time.Now(), Err: err}
+		return probes.readSockets(a)
 	case action.AskSpace:
 		return probes.askSpace(ctx, a)
-	case action.Reconnect:
-		return action.Done{Err: probes.reconnect(ctx, a)}
+	case action.Prompt:
+		return action.Done{Err: probes.prompt(ctx, a)}
+	case action.PingTargets:
+		return probes.pingTargets(ctx, a)
 	case action.PassNotices:
 		return action.Done{Err: probes.passNotices(ctx, a)}
 	case action.ScanTasks:

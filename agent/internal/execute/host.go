@@ -23,6 +23,9 @@ type Host struct {
 	Network   Network
 	Mounts    Mounts
 	Clients   Clients
+	// Targets and Peers only ask, so a host that may not be changed keeps them. See [TargetsOf] and [PeersOf].
+	Targets Targets
+	Peers   Peers
 	// BoundShutdown starts or stops the unit that keeps a dead server from holding up a reboot.
 	BoundShutdown func(ctx context.Context, on bool) error
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // dialDelay spares a server that answers promptly the TCP connection, about which it logs a complaint.
-const dialDelay = 300 * time.Millisecond
+const dialDelay = 400 * time.Millisecond
 
 // probeExecutor has the monitor's actions.
 type probeExecutor struct{ Executor }
@@ -42,6 +42,12 @@ func (e probeExecutor) lookUp(ctx context.Context, a action.LookUp) action.Looke
 	return action.LookedUp{Took: time.Since(begun), Err: err}
 }
 
+func (e probeExecutor) readSockets(a action.ReadSockets) action.SocketsRead {
+	begun := time.Now()
+	connections, err := e.Host.Network.Connections(a.Port)
+	return action.SocketsRead{Connections: connections, At: begun, Took: time.Since(begun), Err: err}
+}
+
 func (e probeExecutor) askSpace(ctx context.Context, a action.AskSpace) (told action.SpaceTold) {
 	if a.Target == nil {
 		told.Space, told.Err = e.Host.Clients.Space(ctx, a.Mount)
@@ -55,12 +61,34 @@ func (e probeExecutor) askSpace(ctx context.Context, a action.AskSpace) (told ac
 	return told
 }
 
-func (e probeExecutor) reconnect(ctx context.Context, a action.Reconnect) error {
-	err := e.Host.Clients.Reconnect(ctx, a.Mount, a.Targets)
-	if !refused(err) {
-		e.Log.Info("prompted a reconnect", "stage", a.FileSystem, "targets", len(a.Targets), "error", err)
+func (e probeExecutor) prompt(ctx context.Context, a action.Prompt) error {
+	var errs []error
+	for _, m := range a.Mounts {
+		var err error
+		if len(m.Reconnect) > 0 {
+			err = e.Host.Clients.Reconnect(ctx, m.Mount, m.Reconnect)
+		}
+		if len(m.Wake) > 0 {
+			err = errors.Join(err, e.Host.Targets.Wake(ctx, m.Mount, m.Wake))
+		}
+		if m.Fresh > 0 && !refused(err) {
+			e.Log.Info("prompted a reconnect", "stage", m.FileSystem, "targets", m.Fresh, "error", err)
+		}
+		e.Log.Debug("prompt", "path", m.Mount.Path, "woken", len(m.Wake), "redirected", len(m.Reconnect), "error", err)
+		errs = append(errs, err)
 	}
-	return err
+	return errors.Join(errs...)
+}
+
+func (e probeExecutor) pingTargets(ctx context.Context, a action.PingTargets) (pinged action.TargetsPinged) {
+	for _, t := range a.Targets {
+		err := e.Host.Targets.PingTarget(ctx, t.Mount, t.Target)
+		e.Log.Debug("ping", "target", t.Target.Target, "path", t.Mount.Path, "error", err)
+		if err == nil {
+			pinged.Replied = append(pinged.Replied, t)
+		}
+	}
+	return pinged
 }
 
 func (e probeExecutor) passNotices(ctx context.Context, a action.PassNotices) error {
@@ -72,36 +100,43 @@ func (e probeExecutor) passNotices(ctx context.Context, a action.PassNotices) er
 }
 
 func (e probeExecutor) ping(ctx context.Context, a action.Ping) action.Pinged {
-	if a.NeedsSocket && !e.hasSocket(a.Address) {
-		return action.Pinged{Withheld: true, Port: e.dial(ctx, a.Address, health.PingTimeout)}
-	}
-	switch a.Method {
-	case action.DialFirst:
+	switch {
+	case a.Method == action.DialFirst, a.Method == action.DialOnly:
 		return e.dialThenPing(ctx, a)
-	case action.DialIfSlow:
+	case e.mustWithhold(a):
+		return action.Pinged{Withheld: true, Port: e.dial(ctx, a.Address, health.PingTimeout)}
+	case a.Method == action.DialIfSlow:
 		return e.pingAndDial(ctx, a)
 	default:
 		return e.pingOnly(ctx, a.Server)
 	}
 }
 
-// hasSocket gives the benefit of the doubt, so that a node that cannot list its sockets still pings.
-func (e probeExecutor) hasSocket(server netip.AddrPort) bool {
-	connections, err := e.Host.Network.Connections(server.Port())
-	connection, connected := connections[server.Addr()]
-	return err != nil || connected && connection.Quiet >= 0
+// mustWithhold gives the benefit of the doubt, so that a node that cannot list its sockets still pings.
+func (e probeExecutor) mustWithhold(a action.Ping) bool {
+	if !a.NeedsSocket {
+		return false
+	}
+	connections, err := e.Host.Network.Connections(a.Address.Port())
+	connection, connected := connections[a.Address.Addr()]
+	return err == nil && (!connected || connection.Quiet < 0)
 }
 
 func (e probeExecutor) pingOnly(ctx context.Context, server nid.NID) action.Pinged {
 	ctx, cancel := context.WithTimeout(ctx, action.PingDeadline)
 	defer cancel()
 	begun := time.Now()
-	err := e.Host.Network.Ping(ctx, server, health.PingTimeout)
+	addresses, err := e.Host.Peers.Addresses(ctx, server, health.PingTimeout)
 	e.Log.Debug("ping", "server", server, "took", time.Since(begun), "error", err)
 	if errors.Is(err, isolate.ErrNoChild) {
 		return action.Pinged{NotSent: err}
 	}
-	return action.Pinged{Answered: err == nil, Busy: errors.Is(err, isolate.ErrBusy)}
+	return action.Pinged{
+		Answered:  err == nil,
+		Addresses: addresses,
+		Busy:      errors.Is(err, isolate.ErrBusy),
+		TimedOut:  err != nil && ctx.Err() != nil,
+	}
 }
 
 func (e probeExecutor) dial(ctx context.Context, address netip.AddrPort, timeout time.Duration) lnet.PortState {
@@ -120,24 +155,40 @@ func (e probeExecutor) dialThenPing(ctx context.Context, a action.Ping) action.P
 	if err := e.Host.Network.ResetStalled(a.Address); err != nil {
 		e.Log.Debug("stalled connections stay", "server", a.Server, "cause", err)
 	}
+	if a.Method == action.DialOnly || e.mustWithhold(a) {
+		return action.Pinged{Withheld: true, Port: port}
+	}
 	result := e.pingOnly(ctx, a.Server)
 	result.Port = port
 	return result
 }
 
+// pingAndDial does not wait for a ping that the kernel holds past its timeout, once the port has proved closed.
 func (e probeExecutor) pingAndDial(ctx context.Context, a action.Ping) action.Pinged {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	pingCtx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
 	dialled := make(chan lnet.PortState, 1)
 	go func() {
+		timeout := time.After(health.PingTimeout)
 		select {
 		case <-time.After(dialDelay):
-			dialled <- e.dial(ctx, a.Address, health.PingTimeout)
 		case <-ctx.Done():
 			dialled <- lnet.PortUntried
+			return
+		}
+		port := e.dial(ctx, a.Address, health.PingTimeout)
+		dialled <- port
+		if port.IsClosed() {
+			select {
+			case <-timeout:
+				giveUp()
+			case <-ctx.Done():
+			}
 		}
 	}()
-	result := e.pingOnly(ctx, a.Server)
+	result := e.pingOnly(pingCtx, a.Server)
 	if !result.Answered {
 		result.Port = <-dialled
 	}

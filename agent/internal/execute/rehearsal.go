@@ -27,6 +27,8 @@ func Rehearsal(h Host) Host {
 	h.Network = rehearsedNetwork{h.Network, r}
 	h.Mounts = rehearsedMounts{h.Mounts, r}
 	h.Clients = rehearsedClients{h.Clients, r}
+	h.Targets = plainTargets{h.Clients}
+	h.Peers = plainPeers{h.Network}
 	return h
 }
 

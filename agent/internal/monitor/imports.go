@@ -3,6 +3,8 @@ package monitor
 import (
 	"context"
 	"errors"
+	"fmt"
+	"hash/fnv"
 	"os"
 	"slices"
 	"time"
@@ -17,14 +19,15 @@ import (
 
 const (
 	// readPeriod is how often the connections of a healthy mount are read, and detailPeriod the costlier files.
-	readPeriod   = 4 * time.Second
-	detailPeriod = 15 * time.Second
-	// maxReconnects bounds the reconnects that the agent asks for after one outage.
-	// Each names a server, so going on would keep Lustre from trying that server's failover partner.
-	maxReconnects = 5
+	readPeriod         = 4 * time.Second
+	detailPeriod       = 15 * time.Second
+	troubledReadPeriod = 400 * time.Millisecond
+	// recheckDelay is how long a server may take to commit that a client has disconnected. If it fails before that, its
+	// recovery waits for the client, and so an import that the agent woke must not sleep through it.
+	recheckDelay = 8 * time.Second
 )
 
-func (w *watch) afterRead(clock decide.Clock, read action.ImportsRead, out *decide.Decision) {
+func (m *Monitor) afterRead(clock decide.Clock, w *watch, read action.ImportsRead, out *decide.Decision) {
 	if errors.Is(read.Err, context.Canceled) {
 		return
 	}
@@ -44,50 +47,102 @@ func (w *watch) afterRead(clock decide.Clock, read action.ImportsRead, out *deci
 	if read.Detailed {
 		w.detailedAt = clock.Now
 	} else {
-		client = withDetails(client, w.client)
+		client.ServerVersion = w.client.ServerVersion
+		client.IO = w.client.IO
 	}
-	w.noteTrouble(clock.Now, client.Imports)
+	m.observeTargets(clock, w, client.Imports, read.Took)
 	w.noteEvictions(clock.Now, client.Imports, out)
 	w.client = client
-	w.needs = serversIn(client.Imports)
 	w.readAt = clock.Now
+	w.patientSince = clock.Now
 	// On a node that is short of CPU, reading must not add to that.
-	w.nextReadAt = latest(clock.After(w.readDelay(clock.Now)), clock.Now.Add(min(2*read.Took, time.Second)))
+	w.nextReadAt = latest(clock.After(m.readDelay(clock.Now, w)), clock.Now.Add(min(2*read.Took, time.Second)))
 }
 
-// withDetails carries over what only a detailed read finds.
-func withDetails(client, earlier lustre.Client) lustre.Client {
-	client.ServerVersion = earlier.ServerVersion
-	client.IO = earlier.IO
-	for i := range min(len(client.Imports), len(earlier.Imports)) {
-		if now, before := &client.Imports[i], earlier.Imports[i]; now.Target == before.Target && now.Server == before.Server {
-			now.FailedOver = before.FailedOver
+// observeTargets takes in a read that took so long, and passes on to the servers what it says of them.
+func (m *Monitor) observeTargets(clock decide.Clock, w *watch, imports []lustre.Import, took time.Duration) {
+	known := w.byName
+	targets := make([]*target, len(imports))
+	w.byName = make(map[string]*target, len(imports))
+	var returned []*target
+	for i, imp := range imports {
+		t := known[imp.Target]
+		if t == nil {
+			t = newTarget(imp, m.sharedTarget(clock, w.identity+" "+imp.Target))
+			if w.thorough && imp.State == lustre.Idle && !imp.Deactivated {
+				t.newsAt = clock.Now
+			}
+		}
+		targets[i] = t
+		w.byName[imp.Target] = t
+
+		wasLost := t.isLost()
+		wentIdle := imp.State == lustre.Idle && t.State != lustre.Idle
+		replied := t.observe(clock.Now.Add(-took), imp)
+		if replied && wasLost {
+			returned = append(returned, t)
+		}
+		switch s := m.servers.byID[imp.Server]; {
+		case s == nil:
+		case replied:
+			m.answered(s, clock.Now)
+		case imp.State == lustre.Full && imp.SinceReply > 0:
+			s.Server = s.HeardAgo(clock.Now, imp.SinceReply+took)
+		case wentIdle && clock.Now.Sub(t.promptedAt) < 3*checkPeriod:
+			s.recheckAt = clock.Now.Add(recheckDelay)
 		}
 	}
-	return client
+	w.targets = targets
+	m.spreadReturns(clock.Now, returned)
 }
 
-func serversIn(imports []lustre.Import) []serverNeed {
+// sharedTarget gives a new target a place in the order of the checks that differs from node to node, so that a fleet
+// soon covers them all.
+func (m *Monitor) sharedTarget(clock decide.Clock, key string) *sharedTarget {
+	if m.shared[key] == nil {
+		m.shared[key] = &sharedTarget{}
+	}
+	shared := m.shared[key]
+	if shared.checkedAt.IsZero() {
+		hash := fnv.New32a()
+		_, _ = fmt.Fprint(hash, key, clock.Seed)
+		shared.checkedAt = clock.Now.Add(-checkPeriod - time.Duration(hash.Sum32()))
+	}
+	return shared
+}
+
+// serversOf returns the servers that some targets are on and, for those in trouble, the ones that they may move to.
+func serversOf(targets []*target, servers map[nid.NID]health.Server) []serverNeed {
 	var needs []serverNeed
 	index := map[nid.NID]int{}
-	for _, imp := range imports {
-		if imp.Server == (nid.NID{}) || imp.Deactivated {
+	need := func(id nid.NID) *serverNeed {
+		if _, listed := index[id]; !listed {
+			index[id] = len(needs)
+			needs = append(needs, serverNeed{id: id})
+		}
+		return &needs[index[id]]
+	}
+	for _, t := range targets {
+		if t.server == (nid.NID{}) || t.Deactivated {
 			continue
 		}
-		if _, listed := index[imp.Server]; !listed {
-			index[imp.Server] = len(needs)
-			needs = append(needs, serverNeed{id: imp.Server})
-		}
-		if imp.Kind == snapshot.MDT {
-			needs[index[imp.Server]].metadata = true
+		own := need(t.server)
+		own.inUse = true
+		own.metadata = own.metadata || t.Kind == snapshot.MDT
+		if t.isLost() || t.State == lustre.Disconnected || servers[t.server].Lost {
+			for _, id := range t.servers {
+				need(id).partner = true
+			}
 		}
 	}
 	return needs
 }
 
-func (w *watch) isCalm() bool { return len(w.troubled) == 0 && !w.judgement.Cut }
+func (w *watch) isCalm() bool {
+	return !w.judgement.Cut && !slices.ContainsFunc(w.targets, (*target).isTroubled)
+}
 
-func (w *watch) readDelay(now time.Time) time.Duration {
+func (m *Monitor) readDelay(now time.Time, w *watch) time.Duration {
 	// Reading costs time in proportion to the targets, so large file systems are read less often.
 	cost := time.Duration(len(w.client.Imports)) * time.Millisecond
 	switch {
@@ -96,23 +151,22 @@ func (w *watch) readDelay(now time.Time) time.Duration {
 	case !w.hasVerdict():
 		// A new mount connects within moments.
 		return min(max(now.Sub(w.found)/4, 20*time.Millisecond), 500*time.Millisecond) + cost
+	case m.isFollower(w):
+		return max(readPeriod, 15*cost)
 	}
-	return 400*time.Millisecond + cost
+	return troubledReadPeriod + cost
 }
 
-func (w *watch) noteTrouble(now time.Time, imports []lustre.Import) {
-	troubled := map[string]time.Time{}
-	for _, imp := range imports {
-		if imp.State.Healthy() || imp.Deactivated {
-			continue
-		}
-		since, known := w.troubled[imp.Target]
-		if !known {
-			since = now
-		}
-		troubled[imp.Target] = since
-	}
-	w.troubled = troubled
+// isFollower reports whether a mount has only losses that an earlier mount of its file system has too.
+// That one is watched closely, and passes on its news.
+func (m *Monitor) isFollower(w *watch) bool {
+	leader := m.watches[slices.IndexFunc(m.watches, func(other *watch) bool {
+		return other == w || other.identity == w.identity && other.mayBeAsked() && !other.isCalm()
+	})]
+	return leader != w && !slices.ContainsFunc(w.targets, func(t *target) bool {
+		ahead := leader.byName[t.Target]
+		return t.isTroubled() && (!t.isLost() || ahead == nil || !ahead.isLost())
+	})
 }
 
 // noteEvictions reports those that are new in the imports' histories. What the first read finds is an earlier agent's news.
@@ -143,26 +197,4 @@ func (w *watch) noteEvictions(now time.Time, imports []lustre.Import, out *decid
 		name = w.subject.Key.Path
 	}
 	out.Warn(snapshot.Evicted, name, w.evictedBy)
-}
-
-// toReconnect returns the disconnected targets whose server has just come back. They need not wait for Lustre's timer.
-func (w *watch) toReconnect(now time.Time, servers map[nid.NID]health.Server) (targets []lustre.Import) {
-	if !slices.ContainsFunc(w.needs, func(need serverNeed) bool { return servers[need.id].JustReturned(now) }) {
-		w.reconnects = 0
-		return nil
-	}
-	if w.reconnects == maxReconnects || w.isForeign() {
-		return nil
-	}
-	for _, imp := range w.client.Imports {
-		if imp.State == lustre.Disconnected && imp.Kind != snapshot.MGS && servers[imp.Server].JustReturned(now) {
-			targets = append(targets, imp)
-		}
-	}
-	return targets
-}
-
-func (w *watch) afterReconnect(clock decide.Clock) {
-	w.nextReconnectAt = clock.After(time.Second)
-	w.nextReadAt = clock.After(100 * time.Millisecond)
 }

@@ -51,6 +51,8 @@ type Input struct {
 	ClientVersion string
 	// CanPing says that LNet is up, and is to stay so.
 	CanPing bool
+	// Thorough has every idle import woken at once, for a single look that has no later chance.
+	Thorough bool
 	// AnySuperblock says that the node has one, in which a task could hang.
 	AnySuperblock bool
 }
@@ -94,7 +96,8 @@ const (
 	readImports probeKind = iota
 	lookUp
 	askSpace
-	reconnect
+	prompt
+	pingTargets
 	ping
 	readSockets
 	passNotices
@@ -109,12 +112,20 @@ type Monitor struct {
 	lastSerial int
 	servers    servers
 	running    map[ProbeID]bool
+	// paused is the time for which the agent did not run during each running probe.
+	paused map[ProbeID]time.Duration
+	// shared is keyed by a file system's identity and a target's name. It outlives the mounts.
+	shared map[string]*sharedTarget
 	// counters are keyed by a file system's name, and outlive its mounts.
 	counters map[string]*snapshot.Counters
 	// nextProbeAt holds the node to one probe a second, however many targets it has.
 	nextProbeAt time.Time
-	notices     []lustre.Notice
-	tasks       tasks
+	// nextCheckAt and nextPromptAt bound the routine checks of idle targets, and all prompts.
+	nextCheckAt, nextPromptAt time.Time
+	// lossAt is when a target was last found lost.
+	lossAt  time.Time
+	notices []lustre.Notice
+	tasks   tasks
 	// linkFaultAt is when an interface of LNet's was last seen not to work.
 	linkFaultAt time.Time
 	// trouble is why the last probe could not be sent.
@@ -123,7 +134,14 @@ type Monitor struct {
 
 // New returns a monitor that takes some servers to be lost, as the last agent found them.
 func New(now time.Time, lost []nid.NID) *Monitor {
-	m := &Monitor{started: now, servers: newServers(), running: map[ProbeID]bool{}, counters: map[string]*snapshot.Counters{}}
+	m := &Monitor{
+		started:  now,
+		servers:  newServers(),
+		running:  map[ProbeID]bool{},
+		paused:   map[ProbeID]time.Duration{},
+		shared:   map[string]*sharedTarget{},
+		counters: map[string]*snapshot.Counters{},
+	}
 	for _, id := range lost {
 		m.servers.add(id, time.Time{}).Lost = true
 	}
@@ -136,25 +154,38 @@ func (m *Monitor) Judge(in Input) (out Decision) {
 	if slices.ContainsFunc(in.LNet.Interfaces, func(ni snapshot.Interface) bool { return ni.NID != "" && !ni.Up }) {
 		m.linkFaultAt = in.Now
 	}
-	overdue := map[nid.NID]bool{}
+	m.servers.judge(in, m.findFailingRequests(in, &out))
+	var lost []*target
 	for _, w := range m.watches {
-		if !m.running[w.probe(lookUp)] {
-			continue
+		lost = append(lost, w.judge(in, m.servers.health, &out)...)
+	}
+	m.spreadLosses(in, lost)
+	return out
+}
+
+// findFailingRequests returns the servers for which a mount's own requests have been waiting too long.
+func (m *Monitor) findFailingRequests(in Input, out *Decision) map[nid.NID]bool {
+	failing := map[nid.NID]bool{}
+	for _, w := range m.watches {
+		for _, t := range w.targets {
+			if !t.troubledAt.IsZero() && w.readAt.Sub(t.troubledAt) >= health.SilenceLimit {
+				failing[t.server] = true
+			}
 		}
-		lateAt := w.lookupBegun.Add(health.PingTimeout)
-		if !in.Due(lateAt) {
+		lateAt := w.lookupBegun.Add(health.PingTimeout + m.paused[w.probe(lookUp)])
+		waiting := m.running[w.probe(lookUp)]
+		if waiting && !in.Due(lateAt) {
 			out.WakeBy(lateAt)
+			waiting = false
+		}
+		if !waiting && w.lookupFailures == 0 {
 			continue
 		}
 		for _, need := range w.servers(in.LNet) {
-			overdue[need.id] = overdue[need.id] || need.metadata
+			failing[need.id] = failing[need.id] || need.metadata
 		}
 	}
-	m.servers.judge(in.Now, overdue)
-	for _, w := range m.watches {
-		w.judge(in, m.servers.health)
-	}
-	return out
+	return failing
 }
 
 // follow starts a watch for each new subject, and ends those of the mounts that have gone.
@@ -167,6 +198,7 @@ func (m *Monitor) follow(in Input, out *Decision) {
 			w = newWatch(m.lastSerial, subject, in.Now, m.countersOf(subject.FileSystem))
 		}
 		w.subject = subject
+		w.thorough = in.Thorough
 		watches[i] = w
 	}
 	for _, w := range m.watches {
@@ -187,7 +219,7 @@ func (m *Monitor) watchOf(key Key) *watch {
 }
 
 func (m *Monitor) probesOf(w *watch) (running []ProbeID) {
-	for _, kind := range []probeKind{readImports, lookUp, askSpace, reconnect} {
+	for _, kind := range []probeKind{readImports, lookUp, askSpace} {
 		if m.running[w.probe(kind)] {
 			running = append(running, w.probe(kind))
 		}
@@ -211,15 +243,19 @@ func (m *Monitor) Counters(fileSystem string) snapshot.Counters { return *m.coun
 // Forget drops the counters of a file system that has left the node.
 func (m *Monitor) Forget(fileSystem string) { delete(m.counters, fileSystem) }
 
-// Notify takes the MGS's word that a target has started again, perhaps on its failover partner.
-func (m *Monitor) Notify(notice lustre.Notice) { m.notices = append(m.notices, notice) }
-
 // Apply takes in the result of a probe.
 func (m *Monitor) Apply(clock decide.Clock, id ProbeID, result action.Result) (out Decision) {
 	delete(m.running, id)
+	defer delete(m.paused, id)
 	switch result := result.(type) {
 	case action.Pinged:
-		m.afterPing(clock, id.server, result, &out)
+		m.afterPing(clock, id, result, &out)
+	case action.TargetsPinged:
+		m.afterPingTargets(clock, id.server, result)
+	case action.Done:
+		if id.kind == prompt {
+			m.afterPrompt(clock)
+		}
 	case action.SocketsRead:
 		m.servers.observe(result)
 	case action.TasksScanned:
@@ -231,13 +267,11 @@ func (m *Monitor) Apply(clock decide.Clock, id ProbeID, result action.Result) (o
 	}
 	switch w := m.watches[at]; result := result.(type) {
 	case action.ImportsRead:
-		w.afterRead(clock, result, &out.Decision)
+		m.afterRead(clock, w, result, &out.Decision)
 	case action.LookedUp:
 		m.afterLookup(clock, w, result)
 	case action.SpaceTold:
-		w.space.apply(clock.Now, result)
-	case action.Done:
-		w.afterReconnect(clock)
+		w.space.apply(clock.Now, result, w.client.Imports)
 	}
 	return out
 }
@@ -312,9 +346,13 @@ func (m *Monitor) AskedAgain() bool {
 	return !slices.ContainsFunc(m.servers.list, func(s *server) bool { return s.Lost && s.Misses == 0 })
 }
 
-// HeardFromAll reports whether each server has answered, or is lost.
+// HeardFromAll reports whether each server, and each target that is being checked, has answered or is lost.
 func (m *Monitor) HeardFromAll() bool {
-	return !slices.ContainsFunc(m.servers.list, func(s *server) bool { return !s.Lost && s.Heard.IsZero() })
+	waiting := false
+	m.eachTarget(func(_ *watch, t *target) {
+		waiting = waiting || !t.isLost() && (t.hasNews() || t.isTroubled() || !t.wakingUntil.IsZero())
+	})
+	return !waiting && !slices.ContainsFunc(m.servers.list, func(s *server) bool { return !s.Lost && s.Heard.IsZero() })
 }
 
 // Trouble says why probes cannot be sent, if they cannot. That is this node's fault, and no verdict changes for it.

@@ -14,10 +14,16 @@ import (
 const (
 	// probeJitter is the most that is added to the second between two probes.
 	probeJitter = 100 * time.Millisecond
+	// urgentLead is how far an urgent probe may go ahead of its turn. Later probes make up for that.
+	urgentLead = 2 * time.Second
 	// readSlack is how long a healthy mount's read waits for a turn that happens anyway. Waking costs more than reading.
 	readSlack = 1200 * time.Millisecond
 	// suspicionPeriod is how often the sockets are read while a probe is overdue. That walks all the host's sockets.
 	suspicionPeriod = 250 * time.Millisecond
+	// trafficPeriod is how often they are read while the node does I/O, to find a server that fails under it.
+	trafficPeriod = time.Second
+	// alertWindow is how long after a loss the pings of a large file system's servers are not stretched.
+	alertWindow = 5 * time.Minute
 )
 
 // scheduler is one turn's choice of probes.
@@ -51,15 +57,18 @@ func (m *Monitor) Schedule(in Input, interests []Interest) (out Decision) {
 			continue
 		}
 		s.readImports(w)
-		s.promptReconnect(w)
 		if w.isMounted() && w.instance.ID != "" && len(w.client.Imports) > 0 {
 			s.offerLookup(w)
 			s.offerSpace(w)
 		}
 	}
+	s.passNotices()
+	if in.CanPing {
+		s.promptImports()
+		s.pingTargets()
+	}
 	s.sendMostOverdue()
 	s.readSockets()
-	s.passNotices()
 	s.scanTasks()
 	return out
 }
@@ -124,14 +133,32 @@ func (s *scheduler) offerPings() {
 			server.Server = server.Answer(s.in.Now)
 		case server.awaited && server.pings == 0:
 			s.send(c)
+		case !s.isFreeAt(id, server.restUntil):
 		case server.awaited:
 			s.offer(c, server.pingedAt, health.UrgentPeriod)
 		case s.isFreeAt(id, server.notBefore):
-			// A server that is new to the agent waits its turn, behind any that is in doubt.
-			last := latest(latest(server.pingedAt, server.Heard), s.started.Add(-time.Minute))
-			s.offer(c, last, health.PingPeriod(server.Server, s.in.Now, server.metadata, others))
+			period := s.pingPeriod(server, others)
+			s.offer(c, latest(server.pingBase(period), s.started.Add(-time.Minute)), period)
 		}
 	}
+}
+
+// pingPeriod stretches the pings of a large file system's object servers, which has many clients, while all is well.
+func (s *scheduler) pingPeriod(server *server, others int) time.Duration {
+	period := health.PingPeriod(server.Server, s.in.Now, server.metadata || server.partner, others)
+	if server.metadata || server.partner || server.Lost || period == health.UrgentPeriod || s.in.Now.Sub(s.lossAt) < alertWindow {
+		return period
+	}
+	const targetsPerStep, mostSteps = 100, 5
+	return period * time.Duration(min(max(s.size()/targetsPerStep, 1), mostSteps))
+}
+
+// size is the number of targets of the largest file system.
+func (m *Monitor) size() (targets int) {
+	for _, w := range m.watches {
+		targets = max(targets, len(w.targets))
+	}
+	return targets
 }
 
 func (s *scheduler) offerLookup(w *watch) {
@@ -140,11 +167,20 @@ func (s *scheduler) offerLookup(w *watch) {
 	case s.running[w.probe(lookUp)], w.judgement.Cut:
 	case w.lookupBegun.IsZero() && (!w.isForeign() || s.in.Once):
 		s.send(c)
+	case !w.proved() && w.lookupFailures == 0 && s.isBeingProved(w):
 	case !w.proved() || w.lookupFailures > 0:
 		s.offer(c, latest(w.lookupBegun, w.found), health.UrgentPeriod<<min(w.lookupFailures, 5))
 	default:
 		s.offer(c, w.lookupBegun, health.LookupPeriod)
 	}
+}
+
+// isBeingProved reports whether another mount's running lookup will prove this one too.
+func (s *scheduler) isBeingProved(w *watch) bool {
+	return !w.provedAt.IsZero() && slices.ContainsFunc(s.watches, func(other *watch) bool {
+		isFresh := s.in.Now.Sub(other.lookupBegun) < health.PingTimeout
+		return other.identity == w.identity && s.running[other.probe(lookUp)] && isFresh
+	})
 }
 
 // offerSpace leaves someone else's mount alone, since asking makes it busy for a moment.
@@ -162,24 +198,43 @@ func (s *scheduler) offerSpace(w *watch) {
 
 func (s *scheduler) sendMostOverdue() {
 	index, firstDue := health.Pick(s.in.Now, s.periods)
+	turnAt := s.nextProbeAt
+	for i, due := range s.periods {
+		// Only the first probe after a sign of trouble or of a return is worth going ahead.
+		if c := s.candidates[i]; due.Period == health.UrgentPeriod && c.isFirstTry() && s.in.Due(due.Last.Add(due.Period)) {
+			index = i
+			turnAt = s.nextProbeAt.Add(-urgentLead)
+		}
+	}
 	switch {
 	case len(s.candidates) == 0:
 	case index < 0:
-		s.out.WakeBy(latest(firstDue, s.nextProbeAt))
-	case !s.in.Due(s.nextProbeAt):
-		s.out.WakeBy(s.nextProbeAt)
+		s.out.WakeBy(latest(firstDue, turnAt))
+	case !s.in.Due(turnAt):
+		s.out.WakeBy(turnAt)
 	default:
 		s.send(s.candidates[index])
-		s.nextProbeAt = s.in.Now.Add(time.Second + time.Duration(s.in.Draw()*float64(probeJitter)))
+		s.nextProbeAt = latest(s.nextProbeAt, s.in.Now).Add(time.Second + time.Duration(s.in.Draw()*float64(probeJitter)))
 		s.out.WakeBy(s.nextProbeAt)
 	}
+}
+
+func (c candidate) isFirstTry() bool {
+	if c.kind == ping {
+		return c.server.Misses == 0
+	}
+	return c.watch.lookupFailures == 0 && !c.watch.lookupStarved && !c.watch.provedAt.IsZero()
 }
 
 func (s *scheduler) send(c candidate) {
 	switch c.kind {
 	case ping:
 		probe := c.server.startPing(s.in.Now, s.in.Port)
-		probe.NeedsSocket = c.server.mayCrashKernel(s.in, s.linkFaultAt)
+		probe.NeedsSocket = c.server.mayCrashKernel(s.in, s.started, s.linkFaultAt)
+		if probe.NeedsSocket && c.server.Lost && c.server.inUse {
+			// Its targets are asked instead, once the port is open.
+			probe.Method = action.DialOnly
+		}
 		s.start(ProbeID{kind: ping, server: c.server.id}, probe)
 	case lookUp:
 		s.start(c.watch.probe(lookUp), s.startLookup(s.in, c.watch))
@@ -212,20 +267,15 @@ func (s *scheduler) readImports(w *watch) {
 	s.start(w.probe(readImports), read)
 }
 
-func (s *scheduler) promptReconnect(w *watch) {
-	targets := w.toReconnect(s.in.Now, s.servers.health)
-	if len(targets) > 0 && s.isFreeAt(w.probe(reconnect), w.nextReconnectAt) {
-		w.reconnects++
-		s.start(w.probe(reconnect), action.Reconnect{FileSystem: w.subject.FileSystem, Mount: w.handle(), Targets: targets})
-	}
-}
-
 // readSockets costs nothing on the network. Unless a probe is overdue, it waits for a turn that happens anyway.
 func (s *scheduler) readSockets() {
 	id := ProbeID{kind: readSockets}
 	due := !s.running[id] && len(s.servers.list) > 0 && s.in.Due(s.servers.socketsAt.Add(decide.CalmPeriod))
-	if s.servers.underSuspicion(s.in.Clock, s.out) {
+	switch {
+	case s.servers.underSuspicion(s.in.Clock, s.out):
 		due = s.isFreeAt(id, s.servers.socketsAt.Add(suspicionPeriod))
+	case !s.in.Due(s.servers.trafficUntil):
+		due = s.isFreeAt(id, s.servers.socketsAt.Add(max(trafficPeriod, 100*s.servers.readCost)))
 	}
 	if due {
 		s.servers.socketsAt = s.in.Now

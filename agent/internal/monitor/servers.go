@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -10,16 +9,11 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/health"
 	"github.com/lustre-agent/lustre-agent/agent/internal/action"
 	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
+	"github.com/lustre-agent/lustre-agent/agent/lnet"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
-
-// insistEvery is how often a lost server is pinged though its port looks closed, in case only the agent's own
-// connections are filtered.
-const insistEvery = 30
-
-// staleSocketLife is how long a server keeps a connection that this node has lost: LNet's TCP keep-alive takes 55 s.
-const staleSocketLife = time.Minute
 
 // server is a server that some mount depends on. All file systems on it share its probes.
 type server struct {
@@ -32,12 +26,19 @@ type server struct {
 	metadata bool
 	// awaited marks one whose answer a mount waits for.
 	awaited bool
-	// direct marks one that LNet dials itself, without a router.
-	direct bool
+	// inUse marks one that a target was last on, and partner one that a target in trouble is on or may move to.
+	inUse, partner bool
+	// addresses are those that LNet dials itself, without a router.
+	addresses []netip.Addr
+	// onePath means that one TCP address, reached from one interface, is the only way to it.
+	onePath bool
 	// crowd is the largest that may be asking it too.
 	crowd plan.Crowd
 
-	pings int
+	// rails are all its addresses, once it has answered a ping.
+	rails               []nid.NID
+	hasAnswered         bool
+	pings, missedInARow int
 	// excused marks a running ping that was sent while LNet could not send.
 	excused  bool
 	pingedAt time.Time
@@ -45,6 +46,41 @@ type server struct {
 	overdueSince time.Time
 	// notBefore spreads a crowd's probes of a server that is new or lost.
 	notBefore time.Time
+	// restUntil spaces out the missed pings that have no cheap TCP connection to go first.
+	restUntil time.Time
+	// recheckAt is when it is to be pinged out of turn.
+	recheckAt time.Time
+	// questioned means that a mount has sent it a request since its last missed ping.
+	questioned    bool
+	pingTargetsAt time.Time
+}
+
+func (s *server) isDirect() bool { return len(s.addresses) > 0 }
+
+// findPaths works out how LNet reaches the server. The NID that an import names is the server's first, and need not be
+// on a network that this node has.
+func (s *server) findPaths(status plan.LNetStatus) {
+	rails := s.rails
+	if !slices.Contains(rails, s.id) {
+		rails = append([]nid.NID{s.id}, rails...)
+	}
+	s.addresses = s.addresses[:0]
+	paths := 0
+	for _, rail := range rails {
+		network := rail.Net.String()
+		for _, ni := range status.Interfaces {
+			if ni.NID != "" && ni.Network == network {
+				paths++
+			}
+		}
+		if slices.ContainsFunc(status.Routes, func(route snapshot.Route) bool { return route.Network == network }) {
+			paths++
+		}
+		if address, isIP := rail.Addr(); isIP && slices.Contains(status.Direct, rail.Net) {
+			s.addresses = append(s.addresses, address)
+		}
+	}
+	s.onePath = paths == 1 && s.isDirect()
 }
 
 // servers is the set of them.
@@ -55,6 +91,10 @@ type servers struct {
 	// health is each one's state as of the last judgement.
 	health    map[nid.NID]health.Server
 	socketsAt time.Time
+	readCost  time.Duration
+	// bytes is the sockets' traffic as of bytesAt. Until trafficUntil the node counts as doing I/O.
+	bytes                 uint64
+	bytesAt, trafficUntil time.Time
 }
 
 func newServers() servers {
@@ -77,17 +117,21 @@ func (set *servers) need(in Input, need serverNeed, crowd plan.Crowd) *server {
 	if s == nil {
 		s = set.add(need.id, in.Now.Add(crowd.ProbeDelay(in.Draw())))
 	}
-	_, isIP := s.id.Addr()
+	if !s.needed {
+		s.findPaths(in.LNet)
+	}
 	s.needed = true
+	s.inUse = s.inUse || need.inUse
+	s.partner = s.partner || need.partner
 	s.metadata = s.metadata || need.metadata
-	s.direct = isIP && slices.Contains(in.LNet.Direct, s.id.Net)
 	s.crowd = max(s.crowd, crowd)
 	return s
 }
 
 func (set *servers) clearNeeds() {
 	for _, s := range set.list {
-		s.needed, s.metadata, s.awaited, s.crowd = false, false, false, 0
+		s.needed, s.metadata, s.awaited, s.inUse, s.partner = false, false, false, false, false
+		s.crowd = 0
 	}
 }
 
@@ -101,10 +145,14 @@ func (set *servers) dropUnneeded() {
 	})
 }
 
-// judge declares the lost servers. Overdue marks those that a lookup has long been waiting for.
-func (set *servers) judge(now time.Time, overdue map[nid.NID]bool) {
+// judge declares the lost servers. Failing marks those for which a mount's own requests have been waiting too long.
+func (set *servers) judge(in Input, failing map[nid.NID]bool) {
 	for _, s := range set.list {
-		s.Server = s.Judge(now, overdue[s.id])
+		if s.inUse {
+			s.Server = s.JudgeInUse(in.Now, s.onePath, failing[s.id])
+		} else {
+			s.Server = s.Judge(in.Now, failing[s.id])
+		}
 		set.health[s.id] = s.Server
 	}
 }
@@ -116,14 +164,16 @@ func (set *servers) underSuspicion(clock decide.Clock, out *Decision) (suspicion
 			continue
 		}
 		if overdueAt := s.Asked.Add(health.Overdue); clock.Due(overdueAt) {
-			suspicion = true
+			suspicion = suspicion || s.isDirect()
 			out.SuspectLNet = out.SuspectLNet || s.overdueSince != s.Asked
 			s.overdueSince = s.Asked
 		} else {
 			out.WakeBy(overdueAt)
 		}
-		if silentAt := s.Asked.Add(health.SilenceLimit); !clock.Due(silentAt) {
-			out.WakeBy(silentAt)
+		for _, limit := range []time.Duration{health.QuickSilenceLimit, health.SilenceLimit, health.LookupTimeout} {
+			if silentAt := s.Asked.Add(limit); !clock.Due(silentAt) {
+				out.WakeBy(silentAt)
+			}
 		}
 	}
 	return suspicion
@@ -133,17 +183,40 @@ func (set *servers) observe(read action.SocketsRead) {
 	if read.Err != nil {
 		return
 	}
+	var bytes uint64
 	for _, s := range set.list {
-		if !s.direct {
+		if s.isDirect() {
+			connection := s.connection(read.Connections)
+			s.Server = s.Observe(read.At, connection)
+			bytes += connection.Bytes
+		}
+	}
+	// The agent's own probes and Lustre's pings stay below this.
+	const bytesPerSecond, trafficMemory = 4 << 10, 30 * time.Second
+	if bytes > set.bytes && float64(bytes-set.bytes) >= bytesPerSecond*max(read.At.Sub(set.bytesAt).Seconds(), 1) {
+		set.trafficUntil = read.At.Add(trafficMemory)
+	}
+	set.bytes = bytes
+	set.bytesAt = read.At
+	set.readCost = read.Took
+}
+
+// connection sums up the sockets to all the server's addresses.
+func (s *server) connection(byAddress map[netip.Addr]lnet.Connection) lnet.Connection {
+	sum := lnet.Connection{Quiet: -1}
+	for _, address := range s.addresses {
+		connection, connected := byAddress[address]
+		if !connected {
 			continue
 		}
-		address, _ := s.id.Addr()
-		connection, connected := read.Connections[address]
-		if !connected {
-			connection.Quiet = -1
+		if connection.Quiet >= 0 && (sum.Quiet < 0 || connection.Quiet < sum.Quiet) {
+			sum.Quiet = connection.Quiet
 		}
-		s.Server = s.Observe(read.At, connection)
+		sum.Stalled = sum.Stalled || connection.Stalled
+		sum.Unanswered = max(sum.Unanswered, connection.Unanswered)
+		sum.Bytes += connection.Bytes
 	}
+	return sum
 }
 
 // Excuse forgets the servers' recent silence, because LNet had given up a link of this node's.
@@ -155,81 +228,4 @@ func (m *Monitor) Excuse() {
 			s.excused = m.running[ProbeID{kind: ping, server: s.id}]
 		}
 	}
-}
-
-// mayCrashKernel reports whether a ping that has to make a new connection is unsafe now.
-//
-// A server that still has the old connections refuses new ones as duplicates. After a few refusals, the TCP driver of
-// Lustre 2.16 and later fails the ping with a positive error number. The ioctl takes that for a count of addresses, and
-// follows a null pointer. Lustre's own requests are safe, so they are left to make the connection.
-func (s *server) mayCrashKernel(in Input, linkFaultAt time.Time) bool {
-	inDoubt := s.Lost || s.Misses > 0 || in.Now.Sub(linkFaultAt) < staleSocketLife
-	if !s.direct || !inDoubt || in.Now.Sub(s.Heard) >= staleSocketLife {
-		return false
-	}
-	var major, minor int
-	_, _ = fmt.Sscanf(in.ClientVersion, "%d.%d", &major, &minor) // An unknown version counts as an old one.
-	return major > 2 || minor >= 16
-}
-
-// startPing returns the ping that suits what is known of the server.
-func (s *server) startPing(now time.Time, port uint16) action.Ping {
-	address, _ := s.id.Addr()
-	ping := action.Ping{Server: s.id, Address: netip.AddrPortFrom(address, port)}
-	s.pings++
-	s.excused = false
-	switch {
-	case !s.direct:
-	case s.Lost && s.pings%insistEvery != 0:
-		ping.Method = action.DialFirst
-	case !s.Lost && (s.Heard.IsZero() || s.awaited || s.Misses > 0):
-		ping.Method = action.DialIfSlow
-	}
-	s.Server = s.Ask(now)
-	s.pingedAt = now
-	return ping
-}
-
-// isMiss reports whether a ping that got no answer says anything about the server.
-func (s *server) isMiss(now time.Time, result action.Pinged) bool {
-	switch {
-	case result.Port.IsClosed():
-		return true
-	case s.excused, result.Withheld:
-		return false
-	case result.Busy:
-		// The ping that is stuck has been counted. It counts again only once a second one would have been missed too.
-		return s.Lost || s.Misses > 0 && now.Sub(s.Asked) >= 2*action.PingDeadline
-	}
-	return result.NotSent == nil
-}
-
-func (m *Monitor) afterPing(clock decide.Clock, id nid.NID, result action.Pinged, out *Decision) {
-	s := m.servers.byID[id]
-	m.trouble = result.NotSent
-	switch {
-	case s == nil:
-	case result.Answered:
-		m.answered(s, clock.Now)
-	case !s.isMiss(clock.Now, result):
-		if s.Misses == 0 {
-			s.Asked = time.Time{}
-		}
-		s.notBefore = clock.After(time.Second)
-	default:
-		out.SuspectLNet = !s.Lost
-		s.Server = s.Miss(result.Port)
-		if s.Lost {
-			s.notBefore = clock.Now.Add(s.crowd.ProbeDelay(clock.Draw()))
-		}
-	}
-}
-
-func (m *Monitor) answered(s *server, now time.Time) {
-	if s.Lost {
-		for _, w := range m.watches {
-			w.nextReadAt = time.Time{}
-		}
-	}
-	s.Server = s.Answer(now)
 }

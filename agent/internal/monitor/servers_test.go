@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"errors"
+	"net/netip"
 	"testing"
 	"time"
 
@@ -51,9 +52,9 @@ func TestAPingNeedsASocketWhileTheServerMayHaveStaleOnes(t *testing.T) {
 		{"while all is well", "2.17.0", health.Server{Heard: recently}, longAgo, false},
 		{"on a client without the fault", "2.15.8", health.Server{Heard: recently, Lost: true}, recently, false},
 	} {
-		s := server{Server: tt.server, direct: true}
+		s := server{Server: tt.server, addresses: []netip.Addr{netip.MustParseAddr("192.0.2.1")}}
 		in := Input{Clock: decide.Clock{Now: now}, ClientVersion: tt.version}
-		if got := s.mayCrashKernel(in, tt.linkFaultAt); got != tt.want {
+		if got := s.mayCrashKernel(in, longAgo, tt.linkFaultAt); got != tt.want {
 			t.Errorf("%s: %t; want %t", tt.name, got, tt.want)
 		}
 	}

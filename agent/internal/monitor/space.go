@@ -21,6 +21,7 @@ const (
 type space struct {
 	total   lustre.Space
 	totalAt time.Time
+	// targets has each one's last answer, however old.
 	targets map[string]lustre.Space
 	askedAt map[string]time.Time
 	// latestAt is when a single target was last asked.
@@ -66,7 +67,7 @@ func (s *space) asking(now time.Time, target *lustre.Import) {
 	s.latestAt = now
 }
 
-func (s *space) apply(now time.Time, told action.SpaceTold) {
+func (s *space) apply(now time.Time, told action.SpaceTold, imports []lustre.Import) {
 	switch {
 	case told.Err != nil:
 		return
@@ -75,8 +76,33 @@ func (s *space) apply(now time.Time, told action.SpaceTold) {
 	default:
 		s.targets[told.Target] = told.Space
 	}
-	maps.DeleteFunc(s.targets, func(name string, _ lustre.Space) bool { return now.Sub(s.askedAt[name]) > spaceMemory })
-	capacity, impairments := health.Capacity(s.total, s.targets)
-	s.capacity = &capacity
+	recent := maps.Clone(s.targets)
+	maps.DeleteFunc(recent, func(name string, _ lustre.Space) bool { return now.Sub(s.askedAt[name]) > spaceMemory })
+	total := s.total
+	if total.Withheld {
+		total = s.sum(imports)
+	}
+	capacity, impairments := health.Capacity(total, recent)
 	s.impairments = impairments
+	if total.Bytes > 0 {
+		s.capacity = &capacity
+	}
+}
+
+// sum adds up the OSTs' bytes and the MDTs' inodes. It is zero until every active target has answered.
+func (s *space) sum(imports []lustre.Import) (total lustre.Space) {
+	for _, imp := range imports {
+		switch told, answered := s.targets[imp.Target]; {
+		case imp.Deactivated || imp.Kind == snapshot.MGS:
+		case !answered:
+			return lustre.Space{}
+		case imp.Kind == snapshot.OST:
+			total.Bytes += told.Bytes
+			total.AvailableBytes += told.AvailableBytes
+		default:
+			total.Inodes += told.Inodes
+			total.FreeInodes += told.FreeInodes
+		}
+	}
+	return total
 }

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/health"
@@ -21,9 +22,12 @@ const (
 
 // watch is the evidence on one mount. A new mount gets a new one, so a late result for the old cannot reach it.
 type watch struct {
-	serial   int
-	subject  Subject
-	source   nid.Source
+	serial  int
+	subject Subject
+	source  nid.Source
+	// identity is the same for all mounts of one file system, whatever their subdirectories and the order of their servers.
+	identity string
+	thorough bool
 	found    time.Time
 	counters *snapshot.Counters
 
@@ -35,25 +39,32 @@ type watch struct {
 	readAt     time.Time
 	detailedAt time.Time
 	nextReadAt time.Time
-	// troubled says since when each unhealthy import has been seen to be so.
-	troubled  map[string]time.Time
+	// patientSince is the start of the time for which reads may fail.
+	patientSince time.Time
+	// targets are in the order of client.Imports.
+	targets []*target
+	byName  map[string]*target
+	// prompted means that a running prompt has imports of this mount.
+	prompted  bool
 	evictions map[string]int64
 	evictedAt time.Time
 	evictedBy string
-	// needs are the servers in client.Imports.
+	// needs are the servers of the targets.
 	needs []serverNeed
 
 	lookupBegun    time.Time
 	lookupFailures int
 	lookupErr      error
+	// lookupStarved means that the last lookup ran out of time while the agent did not run.
+	lookupStarved bool
 	// lookupServer is the one that the running lookup goes to, if that is known.
 	lookupServer nid.NID
 	// provedAt is when the last probe that passed was sent, and faultAt when a fault was last seen.
 	provedAt, faultAt time.Time
+	// vouchedUntil is the latest end of a fault for which another mount's lookup counts as this one's.
+	vouchedUntil time.Time
 
-	reconnects      int
-	nextReconnectAt time.Time
-	space           space
+	space space
 
 	judgement health.Judgement
 	// verdict is the last one that was not "wait and see", once there has been such.
@@ -62,8 +73,29 @@ type watch struct {
 
 func newWatch(serial int, subject Subject, now time.Time, counters *snapshot.Counters) *watch {
 	source, _ := nid.ParseSource(subject.Source) // A source that cannot be parsed names no server to watch.
-	return &watch{serial: serial, source: source, found: now, counters: counters, instance: subject.Instance}
+	names := make([]string, 0, len(source.Servers))
+	for _, id := range source.NIDs() {
+		names = append(names, id.String())
+	}
+	slices.Sort(names)
+	return &watch{
+		serial:       serial,
+		source:       source,
+		identity:     strings.Join(names, ",") + ":/" + source.FSName,
+		found:        now,
+		patientSince: now,
+		counters:     counters,
+		instance:     subject.Instance,
+	}
 }
+
+// turn is when this node may ask a server, if a crowd has the same reason to.
+func (w *watch) turn(clock decide.Clock) time.Time {
+	return clock.Now.Add(w.subject.Crowd.ProbeDelay(clock.Draw()))
+}
+
+// mayBeAsked reports whether the mount's imports may be prompted.
+func (w *watch) mayBeAsked() bool { return !w.subject.Paused && w.instance.ID != "" }
 
 func (w *watch) probe(kind probeKind) ProbeID { return ProbeID{kind: kind, watch: w.serial} }
 
@@ -71,7 +103,11 @@ func (w *watch) isMounted() bool { return w.subject.Key.MountID != 0 }
 
 func (w *watch) isForeign() bool { return w.subject.FileSystem == "" }
 
-func (w *watch) proved() bool { return !w.provedAt.IsZero() && !w.provedAt.Before(w.faultAt) }
+// proved reports whether a lookup has passed since the last fault. Only the first must be the mount's own.
+func (w *watch) proved() bool {
+	vouched := w.lookupFailures == 0 && w.faultAt.Before(w.vouchedUntil)
+	return !w.provedAt.IsZero() && (vouched || !w.provedAt.Before(w.faultAt))
+}
 
 func (w *watch) aborted() bool {
 	isActive := func(imp lustre.Import) bool { return imp.Kind != snapshot.MGS && !imp.Deactivated }
@@ -93,6 +129,8 @@ type serverNeed struct {
 	id nid.NID
 	// metadata marks one without which the mount can do nothing.
 	metadata bool
+	// inUse marks the one that a target was last on, and partner one that a target in trouble may move to.
+	inUse, partner bool
 }
 
 // servers returns those of the mount's connections or, until they have been read, those of its source.
@@ -107,8 +145,29 @@ func (w *watch) servers(lnet plan.LNetStatus) []serverNeed {
 	return needs
 }
 
-func (w *watch) judge(in Input, servers map[nid.NID]health.Server) {
-	w.judgement = health.Judge(in.Now, w.evidence(in.Port, servers))
+// judge gives the mount its verdict, and returns the targets that it has newly found lost.
+func (w *watch) judge(in Input, servers map[nid.NID]health.Server, out *Decision) (lost []*target) {
+	turn := w.turn(in.Clock)
+	for _, t := range w.targets {
+		t.doubt(in.Now, turn, servers)
+		if !in.Due(t.wakingUntil) {
+			out.WakeBy(t.wakingUntil)
+		}
+	}
+	w.judgement = health.Judge(in.Now, w.evidence(in, servers))
+	for i, t := range w.targets {
+		if t.noteVerdict(in.Now, w.judgement.Targets[i].State) {
+			lost = append(lost, t)
+			w.nextReadAt = earliest(w.nextReadAt, in.Now.Add(troubledReadPeriod))
+		}
+	}
+	w.needs = serversOf(w.targets, servers)
+	w.conclude(in, servers)
+	return lost
+}
+
+// conclude adds to the judgement of the imports what else is known of the mount.
+func (w *watch) conclude(in Input, servers map[nid.NID]health.Server) {
 	verdict := w.judgement.Verdict
 	switch fault := in.LNet.Paths[w.subject.Source].Fault; {
 	case fault.Reason != "":
@@ -130,28 +189,52 @@ func (w *watch) judge(in Input, servers map[nid.NID]health.Server) {
 	case decide.IsFault(verdict):
 		w.faultAt = w.lookupBegun
 	}
-	if verdict.Reason != snapshot.Mounting || !w.hasVerdict() {
+	switch {
+	case verdict.Reason != snapshot.Mounting || !w.hasVerdict():
 		w.verdict = verdict
+	case blamesServers(w.verdict) && w.allTargetsAnswer():
+		// What the last verdict says is no longer true.
+		w.verdict = health.Fault(snapshot.Recovering, "the targets answer again; waiting for a probe to pass", "wait; that takes seconds")
 	}
+}
+
+func blamesServers(v snapshot.Verdict) bool {
+	return slices.Contains([]snapshot.Reason{
+		snapshot.ServerUnreachable, snapshot.ConnectionRefused, snapshot.TargetsUnavailable, snapshot.Recovering,
+	}, v.Reason)
+}
+
+func (w *watch) allTargetsAnswer() bool {
+	inDoubt := func(t *target) bool {
+		return t.Kind != snapshot.MGS && !t.isLost() && (t.isTroubled() || !t.wakingUntil.IsZero())
+	}
+	return len(w.targets) > 0 && !slices.ContainsFunc(w.targets, inDoubt)
 }
 
 func (w *watch) hasVerdict() bool { return w.verdict.Ready || decide.IsFault(w.verdict) }
 
-func (w *watch) evidence(port uint16, servers map[nid.NID]health.Server) health.Mount {
+func (w *watch) evidence(in Input, servers map[nid.NID]health.Server) health.Mount {
 	evidence := health.Mount{
 		Name:           w.subject.FileSystem,
 		Path:           w.subject.Key.Path,
 		Imports:        w.client.Imports,
-		Troubled:       make(map[string]time.Duration, len(w.troubled)),
+		Troubled:       map[string]time.Duration{},
+		Histories:      map[string]health.History{},
 		Servers:        servers,
-		Port:           port,
+		Port:           in.Port,
 		Proved:         w.proved(),
 		WasReady:       w.verdict.Ready,
 		LookupFailures: w.lookupFailures,
 		LostOSTPercent: w.subject.LostOSTPercent,
 	}
-	for target, since := range w.troubled {
-		evidence.Troubled[target] = w.readAt.Sub(since)
+	for _, t := range w.targets {
+		if !t.troubledAt.IsZero() {
+			evidence.Troubled[t.Target] = w.readAt.Sub(t.troubledAt)
+		}
+		// Most targets of a large file system have nothing to add to their import.
+		if history := t.history(in.Now, servers); t.FailedOver || history != (health.History{Server: t.Server}) {
+			evidence.Histories[t.Target] = history
+		}
 	}
 	if w.lookupErr != nil {
 		evidence.LookupError = w.lookupErr.Error()
@@ -166,10 +249,17 @@ func (w *watch) unreadable(in Input, servers map[nid.NID]health.Server) snapshot
 	switch {
 	case len(w.client.Imports) == 0 && len(mgs) > 0 && !slices.ContainsFunc(mgs, answers):
 		return health.Unreachable(mgs, servers, in.Port)
-	case decide.IsFault(w.judgement.Verdict), !in.Due(latest(w.found, w.readAt).Add(readPatience)):
+	case decide.IsFault(w.judgement.Verdict), !in.Due(w.patientSince.Add(readPatience)):
 		return w.judgement.Verdict
 	}
 	return health.Fault(snapshot.Unresponsive, "its connections cannot be read: "+w.readErr.Error(), "read this node's kernel log")
+}
+
+func earliest(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
 }
 
 func latest(a, b time.Time) time.Time {
