@@ -19,6 +19,8 @@ type LustreTree struct {
 	Kernel string
 	// Server says whether it has the in-memory server.
 	Server bool
+	// ZFS says whether it has the server on ZFS, which a [Pair] needs.
+	ZFS bool
 }
 
 // ModulesDir is the tree's lib/modules/RELEASE.
@@ -40,6 +42,7 @@ func LustreTrees() ([]LustreTree, error) {
 		tree := LustreTree{Version: version, Dir: filepath.Join(dist, version), Kernel: filepath.Base(path)}
 		err := fs.WalkDir(os.DirFS(tree.ModulesDir()), ".", func(path string, _ fs.DirEntry, err error) error {
 			tree.Server = tree.Server || strings.HasPrefix(filepath.Base(path), "osd_wbcfs.ko")
+			tree.ZFS = tree.ZFS || strings.HasPrefix(filepath.Base(path), "osd_zfs.ko")
 			return err
 		})
 		if err != nil {
@@ -55,6 +58,19 @@ func FindLustre(version string) (LustreTree, error) {
 	return findLustre("version "+version, func(t LustreTree) bool { return strings.HasPrefix(t.Version, version) })
 }
 
+// FindZFS returns the newest tree that has the server on ZFS, or [ErrNoZFS].
+func FindZFS() (LustreTree, error) {
+	trees, err := LustreTrees()
+	if err != nil {
+		return LustreTree{}, err
+	}
+	i := slices.IndexFunc(trees, func(t LustreTree) bool { return t.ZFS })
+	if i < 0 {
+		return LustreTree{}, ErrNoZFS
+	}
+	return trees[i], nil
+}
+
 func findLustre(what string, match func(LustreTree) bool) (LustreTree, error) {
 	trees, err := LustreTrees()
 	if err != nil {
@@ -68,6 +84,7 @@ func findLustre(what string, match func(LustreTree) bool) (LustreTree, error) {
 }
 
 // InstallLustreTools gives the guest lctl, lfs, lnetctl, mount.lustre and the other tools of its Lustre version.
+// A guest with shared disks also gets the tools that make targets on ZFS.
 func (g *Guest) InstallLustreTools(ctx context.Context) error {
 	if g.Lustre == "" {
 		return fmt.Errorf("%s has no Lustre version", g.Name)
@@ -76,9 +93,14 @@ func (g *Guest) InstallLustreTools(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	patterns := []string{"sbin/mount.lustre", "usr/sbin/lctl", "usr/sbin/lnetctl", "usr/sbin/ksocklnd-config",
+		"usr/sbin/lustre_rmmod", "usr/bin/lfs", "usr/lib*/lib*.so*"}
+	if len(g.SharedDisks) > 0 {
+		patterns = append(patterns, "usr/sbin/mkfs.lustre", "usr/lib*/lustre/mount_osd_zfs.so",
+			"usr/sbin/zpool", "usr/sbin/zfs", "usr/sbin/zgenhostid")
+	}
 	var programs []string
-	for _, pattern := range []string{"sbin/mount.lustre", "usr/sbin/lctl", "usr/sbin/lnetctl", "usr/sbin/ksocklnd-config",
-		"usr/sbin/lustre_rmmod", "usr/bin/lfs", "usr/lib*/lib*.so*"} {
+	for _, pattern := range patterns {
 		found, err := fs.Glob(os.DirFS(tree.Dir), pattern)
 		if err != nil {
 			return err

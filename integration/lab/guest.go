@@ -36,6 +36,8 @@ type GuestOptions struct {
 	Modules []string
 	// Lustre is a version in LUSTRE_DIST, or its start, such as "2.15". The guest has its modules, unloaded, and none of its tools.
 	Lustre string
+	// SharedDisks are raw images on the host that other guests may have too. They become /dev/vdc, /dev/vdd and so on.
+	SharedDisks []string
 }
 
 // Guest is a virtual machine. Commands may run in it concurrently; changes of its power or NICs may not.

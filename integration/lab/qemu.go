@@ -115,6 +115,11 @@ func (g *Guest) qemuArguments() ([]string, error) {
 		args = append(args, "-drive", fmt.Sprintf("id=disk%d,if=none,format=qcow2,file.cache.no-flush=on,file.filename=%s", i, disk),
 			"-device", fmt.Sprintf("virtio-blk-pci,drive=disk%d", i))
 	}
+	for i, disk := range g.SharedDisks {
+		args = append(args,
+			"-drive", fmt.Sprintf("id=shared%d,if=none,format=raw,file.locking=off,file.cache.no-flush=on,file.filename=%s", i, disk),
+			"-device", fmt.Sprintf("virtio-blk-pci,drive=shared%d,share-rw=on", i))
+	}
 	for i := range g.NICs {
 		if g.NICs[i].tap == "" {
 			if err := g.lab.addPort(&g.NICs[i]); err != nil {

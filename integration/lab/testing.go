@@ -65,6 +65,22 @@ func (l *Lab) Server(t testing.TB, options ServerOptions, fsNames ...string) *Se
 	return s
 }
 
+// Pair boots a failover pair that is powered off when the test ends. Without ZFS in LUSTRE_DIST it skips the test.
+func (l *Lab) Pair(t testing.TB, options PairOptions) *Pair {
+	t.Helper()
+	if _, err := FindZFS(); errors.Is(err, ErrNoZFS) {
+		t.Skipf("NOT RUN: %v. See docs/development.md.", err)
+	}
+	Check(t, Prepare())
+	ctx, cancel := context.WithTimeout(context.Background(), 3*Patience)
+	defer cancel()
+	p, err := l.BootPair(ctx, options)
+	Check(t, err)
+	t.Cleanup(p.A.PowerOff)
+	t.Cleanup(p.B.PowerOff)
+	return p
+}
+
 // Fault starts a fault that lasts until heal is called or the test ends.
 func (l *Lab) Fault(t testing.TB, f Fault) (heal func()) {
 	t.Helper()

@@ -12,6 +12,7 @@ import (
 // Service is what `lab up` offers to the other commands. Its methods have the form that net/rpc asks for.
 type Service struct {
 	lab  *lab.Lab
+	pair *lab.Pair // or nil
 	stop func()
 }
 
@@ -56,15 +57,47 @@ func (s *Service) Put(call Call, _ *lab.Result) error {
 
 // Reboot takes a guest.
 func (s *Service) Reboot(call Call, _ *lab.Result) error {
-	return s.inGuest(call, func(ctx context.Context, g *lab.Guest) error { return g.Reboot(ctx) })
+	return s.inGuest(call, func(ctx context.Context, g *lab.Guest) error {
+		if err := g.Shutdown(ctx); err != nil {
+			return err
+		}
+		s.powerOff(g)
+		return s.powerOn(ctx, g)
+	})
 }
 
 // Reset takes a guest.
 func (s *Service) Reset(call Call, _ *lab.Result) error {
 	return s.inGuest(call, func(ctx context.Context, g *lab.Guest) error {
-		g.PowerOff()
-		return g.PowerOn(ctx)
+		s.powerOff(g)
+		return s.powerOn(ctx, g)
 	})
+}
+
+// Off takes a guest.
+func (s *Service) Off(call Call, _ *lab.Result) error {
+	return s.inGuest(call, func(_ context.Context, g *lab.Guest) error {
+		s.powerOff(g)
+		return nil
+	})
+}
+
+// On takes a guest.
+func (s *Service) On(call Call, _ *lab.Result) error { return s.inGuest(call, s.powerOn) }
+
+func (s *Service) powerOff(g *lab.Guest) {
+	if s.inPair(g) {
+		s.pair.PowerOff(g)
+		return
+	}
+	g.PowerOff()
+}
+
+func (s *Service) powerOn(ctx context.Context, g *lab.Guest) error {
+	if s.inPair(g) {
+		return s.pair.PowerOn(ctx, g)
+	}
+	return g.PowerOn(ctx)
 }
 
 // Console takes a guest.
@@ -93,7 +126,7 @@ func (s *Service) Heal(Call, *lab.Result) error { return s.lab.Heal() }
 
 // List describes the guests.
 func (s *Service) List(_ Call, result *lab.Result) error {
-	result.Stdout = describe(s.lab)
+	result.Stdout = describe(s.lab) + describePair(s.pair)
 	return nil
 }
 

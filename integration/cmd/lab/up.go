@@ -21,6 +21,8 @@ import (
 type layout struct {
 	guests, fileSystems []string
 	secondOSS, tools    bool
+	withPair            bool
+	pair                lab.PairOptions
 	nics                int
 	guest               lab.GuestOptions
 }
@@ -31,7 +33,8 @@ func newUpCommand() *cobra.Command {
 		Use:   "up",
 		Short: "Boot the guests, and keep them until `lab down` or a signal",
 		Example: "  lab up --guest a\n" +
-			"  LUSTRE_DIST=... lab up --fs testfs --guest old=2.15 --guest new=2.17",
+			"  LUSTRE_DIST=... lab up --fs testfs --guest old=2.15 --guest new=2.17\n" +
+			"  LUSTRE_DIST=... lab up --pair --guest old=2.15",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return up(cmd.Context(), want) },
 	}
@@ -39,6 +42,9 @@ func newUpCommand() *cobra.Command {
 	flags.StringSliceVar(&want.guests, "guest", nil, "a guest, as NAME or NAME=LUSTRE_VERSION")
 	flags.StringSliceVar(&want.fileSystems, "fs", nil, "a file system on the guest \"server\"")
 	flags.BoolVar(&want.secondOSS, "oss", false, "give each file system a second OST, on the guest \"oss\"")
+	flags.BoolVar(&want.withPair, "pair", false, "a failover pair on ZFS, as the guests \"a\" and \"b\"")
+	flags.IntVar(&want.pair.OSTs, "osts", 3, "OSTs of the pair, up to 10")
+	flags.BoolVar(&want.pair.SecondNetwork, "second-network", false, "put the pair on network 1 too, as tcp1")
 	flags.BoolVar(&want.tools, "tools", false, "give the clients Lustre's tools")
 	flags.IntVar(&want.nics, "nics", 1, "NICs of each --guest, on networks 0, 1 and so on")
 	flags.IntVar(&want.guest.CPUs, "cpus", 1, "CPUs of each --guest")
@@ -62,11 +68,12 @@ func up(ctx context.Context, want layout) error {
 	}
 	defer l.Close()
 	start := time.Now()
-	if err := want.boot(ctx, l); err != nil {
+	pair, err := want.boot(ctx, l)
+	if err != nil {
 		return err
 	}
 	server := rpc.NewServer()
-	if err := server.Register(&Service{lab: l, stop: stop}); err != nil {
+	if err := server.Register(&Service{lab: l, pair: pair, stop: stop}); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(socketPath), 0o700); err != nil {
@@ -78,7 +85,7 @@ func up(ctx context.Context, want layout) error {
 		return err
 	}
 	defer listener.Close()
-	fmt.Printf("%sup after %v\n", describe(l), time.Since(start).Round(time.Second))
+	fmt.Printf("%sup after %v\n", describe(l)+describePair(pair), time.Since(start).Round(time.Second))
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go server.ServeConn(conn)
@@ -88,8 +95,15 @@ func up(ctx context.Context, want layout) error {
 	return nil
 }
 
-func (want layout) boot(ctx context.Context, l *lab.Lab) error {
+func (want layout) boot(ctx context.Context, l *lab.Lab) (*lab.Pair, error) {
 	group, ctx := errgroup.WithContext(ctx)
+	var pair *lab.Pair
+	if want.withPair {
+		group.Go(func() (err error) {
+			pair, err = l.BootPair(ctx, want.pair)
+			return err
+		})
+	}
 	if len(want.fileSystems) > 0 {
 		group.Go(func() error { return want.bootServers(ctx, l) })
 	}
@@ -107,7 +121,8 @@ func (want layout) boot(ctx context.Context, l *lab.Lab) error {
 			return err
 		})
 	}
-	return group.Wait()
+	err := group.Wait()
+	return pair, err
 }
 
 func (want layout) bootServers(ctx context.Context, l *lab.Lab) error {
