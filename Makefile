@@ -69,6 +69,8 @@ test-kernel: tools ## Run the tests that boot a kernel in QEMU
 
 test-lustre: need-lustre tools ## Run the tests on real Lustre, from LUSTRE_DIST
 	$(AS_ROOT) scripts/test-tier.sh lustre -p 1 -timeout 3h $(TESTFLAGS)
+	@test -n "$$(find '$(LUSTRE_DIST)/' -name 'osd_zfs.ko*')" || \
+		echo 'NOTE: the tests on a failover pair did NOT run, because LUSTRE_DIST has no server on ZFS. See docs/development.md.'
 
 need-lustre:
 	@test -d '$(LUSTRE_DIST)' || { echo 'Set LUSTRE_DIST to a directory of Lustre builds. See docs/development.md.' >&2; exit 1; }

@@ -2,6 +2,9 @@
 
 FLEET_NODES ?= 100 1000
 FLEET_STEADY ?= 1m
+HEALTH_ROWS ?= Outage|FalseAlarms|Pair|IdleOST
+HEALTH_RUNS ?= 5
+HEALTH_STRESS ?= 20m
 
 PLAIN_BENCHMARKS := bench-idle bench-targets bench-soak bench-crowd bench-fleet bench-admission bench-kmod bench-import
 LUSTRE_BENCHMARKS := bench-start bench-cost bench-volumes bench-prewarm bench-health
@@ -55,5 +58,6 @@ bench-volumes: ## Time 100 pods' volumes beside a mount.lustre for each
 bench-prewarm: ## Time prewarm's walk beside find and lfs
 	$(call on_lustre,Prewarm,./integration/fsx)
 
-bench-health: ## Time detection and recovery beside stock Lustre, and count false alarms (70 minutes)
-	$(call on_lustre,Outage|FalseAlarms,./integration/node)
+bench-health: ## Time detection and recovery beside stock Lustre, failovers too, and count false alarms (2 hours; HEALTH_ROWS, HEALTH_RUNS)
+	$(call on_lustre,$(HEALTH_ROWS),./integration/node -runs $(HEALTH_RUNS) -stress $(HEALTH_STRESS))
+	$(call on_lustre,$(HEALTH_ROWS),./integration/failover -v -runs $(HEALTH_RUNS))

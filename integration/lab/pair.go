@@ -158,6 +158,13 @@ func (p *Pair) PowerOn(ctx context.Context, server *Guest) error {
 	if err := server.PowerOn(ctx); err != nil {
 		return err
 	}
+	// The MGS would go on for minutes asking the server for the locks that it had, and any unmount would wait for that.
+	mgs := p.ServerOf(MGS)
+	if mgs != nil {
+		if _, err := mgs.Run(ctx, "lctl set_param mgs.MGS.evict_client=nid:"+NID(server.Addr())); err != nil {
+			return err
+		}
+	}
 	return p.loadModules(ctx, server)
 }
 
