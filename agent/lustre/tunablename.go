@@ -17,13 +17,24 @@ func PerMount(name string) bool {
 	return false
 }
 
+// goClasses respells the shell's character classes, which lctl takes, for [path.Match].
+var goClasses = strings.NewReplacer("[!-", `[^\-`, "[^-", `[^\-`, "[!", "[^", "[-", `[\-`, "-]", `\-]`)
+
+// keyOf returns a file's key in [TunedFiles].
+func (t tree) keyOf(m Mount, file string) string {
+	for _, root := range t.roots {
+		file = strings.TrimPrefix(file, root+"/")
+	}
+	return strings.Replace(strings.TrimPrefix(file, "lustre/"), "-"+m.Instance.ID+"/", "/", 1)
+}
+
 // find returns the files that a name of lctl's stands for, on this mount's devices only.
 // It walks real directories and follows no link, so no name leads outside Lustre's trees.
 func (t tree) find(m Mount, name string) []string {
 	var files []string
 	for _, root := range t.roots {
 		for _, top := range []string{"/lustre", "/lnet"} {
-			files = append(files, match(root+top, strings.Split(name, "."))...)
+			files = append(files, match(root+top, strings.Split(goClasses.Replace(name), "."))...)
 		}
 	}
 	return slices.DeleteFunc(files, func(file string) bool {

@@ -2,6 +2,7 @@ package lustre
 
 import (
 	"os"
+	"path"
 	"strconv"
 	"strings"
 )
@@ -19,6 +20,32 @@ func writeRank(name string) int {
 
 // readsBack is false where the file shows something else than its setting: an automatic lru_size shows the number of locks.
 func readsBack(file, value string) bool { return file != "lru_size" || value != "0" }
+
+// valueToRestore returns what to put back in all of a name's files, given what one of them showed.
+// An lru_size may have shown a number of locks, and writing that would end the automatic mode.
+func valueToRestore(file, shown string) string {
+	if file == "lru_size" && shown != "" {
+		return "0"
+	}
+	return shown
+}
+
+// trueSetting returns the setting of a file that has just shown a value.
+// No file says whether lru_size is automatic. It is if it follows the number of unused locks.
+func trueSetting(file, shown string) string {
+	if path.Base(file) != "lru_size" {
+		return shown
+	}
+	// On a busy mount the number changes between two reads, so one difference proves nothing.
+	for range 16 {
+		unused, err := readKernelFile(path.Dir(file) + "/lock_unused_count")
+		size, _ := readKernelFile(file)
+		if err != nil || size == unused || size != shown {
+			return "0"
+		}
+	}
+	return shown
+}
 
 // settingIn picks a file's setting out of its text, in the form in which it can be written.
 func settingIn(file, text string) string {

@@ -88,33 +88,6 @@ type Space struct {
 	Withheld bool `json:",omitempty"`
 }
 
-// Setting is a tunable by lctl's name, such as osc.*.max_rpcs_in_flight.
-type Setting struct {
-	Name, Value string
-	// Applied says that the value was written before, so one that cannot be read back is not written again.
-	Applied bool
-}
-
-// Tuning asks for settings on one mount's devices or, with no mount, for those that hold for the whole node.
-type Tuning struct {
-	Mount    Mount
-	Settings []Setting
-	// CheckOnly compares and writes nothing.
-	CheckOnly bool
-}
-
-// Outcome is what became of a setting.
-type Outcome struct {
-	Name    string
-	State   snapshot.TunableState
-	Message string
-	// Changed says that a value was replaced, and Replaced what the first such was.
-	Changed  bool
-	Replaced string
-	// Found is set only by CheckOnly. It is the first value that differs, which a write would replace.
-	Found string `json:",omitempty"`
-}
-
 // Waiter is a thread that sleeps inside Lustre.
 type Waiter struct {
 	snapshot.Task

@@ -53,7 +53,8 @@ func (c *chores) decide(e *env, f *fileSystems) {
 }
 
 func (c *chores) tuneNode(e *env) {
-	in := tuning.Input{Clock: e.Clock, Stage: "node", Written: e.ledger.Boot.Get().Tunables}
+	boot := e.ledger.Boot.Get()
+	in := tuning.Input{Clock: e.Clock, Stage: "node", Written: boot.Tunables, Files: boot.TunedFiles}
 	switch {
 	case e.purpose == tearDown && e.stack.Phase < stackfsm.TakingDown:
 		// With none wanted, those that were written are put back.
@@ -68,9 +69,9 @@ func (c *chores) tuneNode(e *env) {
 	next, decision := tuning.Next(c.tuner, in)
 	c.tuner = next
 	e.carryOut(&c.tuneCall, decision, func(result action.Result) {
-		next, outcome := tuning.Apply(c.tuner, e.Clock, in.Written, result.(action.Tuned))
+		next, outcome := tuning.Apply(c.tuner, e.Clock, in.Written, in.Files, result.(action.Tuned))
 		c.tuner = next
-		e.ledger.Boot.Update(func(boot *state.Boot) { boot.Tunables = outcome.Written })
+		e.ledger.Boot.Update(func(boot *state.Boot) { boot.Tunables, boot.TunedFiles = outcome.Written, outcome.Files })
 		e.note(outcome.Events(""))
 	})
 }

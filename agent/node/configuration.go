@@ -2,7 +2,6 @@ package node
 
 import (
 	"log/slog"
-	"maps"
 	"slices"
 	"time"
 
@@ -19,12 +18,8 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
-const (
-	// configPatience is how long after a boot the stored configuration waits for a newer one.
-	configPatience = 3 * time.Second
-	// maxServerSettings bounds what servers can make the agent remember.
-	maxServerSettings = 1024
-)
+// configPatience is how long after a boot the stored configuration waits for a newer one.
+const configPatience = 3 * time.Second
 
 // configuration is what the node works to.
 type configuration struct {
@@ -89,7 +84,7 @@ func (c *configuration) use(accepted plan.Accepted) {
 
 // tunablesOf returns a file system's tunables or, with none, the node's.
 func (c *configuration) tunablesOf(resource *v1.LustreFileSystem) []plan.Tunable {
-	return plan.Tunables(c.ledger.Boot.Get().ServerSettings, c.accepted.Client.Spec, c.facts, resource)
+	return plan.OrderedTunables(plan.PushedOf(c.ledger.Boot.Get()), c.accepted.Client.Spec, c.facts, resource)
 }
 
 // editResources changes the node's own copy of the file systems. Snapshots share the old list.
@@ -120,23 +115,21 @@ func (c *configuration) markMounted(name string) {
 }
 
 // takeServerSettings keeps the tunables that servers have pushed, and returns the notices that came the same way.
-func (c *configuration) takeServerSettings(pushed map[string]string) (notices []lustre.Notice) {
-	if len(pushed) == 0 {
-		return nil
-	}
-	settings := map[string]string{}
-	maps.Copy(settings, c.ledger.Boot.Get().ServerSettings)
-	for _, name := range slices.Sorted(maps.Keys(pushed)) {
-		_, known := settings[name]
-		if notice, isNotice := lustre.ParseNotice(name, pushed[name]); isNotice {
+func (c *configuration) takeServerSettings(received []state.Pushed) (notices []lustre.Notice) {
+	var settings []state.Pushed
+	for _, pushed := range received {
+		if notice, isNotice := lustre.ParseNotice(pushed.Name, pushed.Value); isNotice {
 			notices = append(notices, notice)
-		} else if err := v1.CheckTunable(name, pushed[name]); err != nil {
-			c.log.Warn("a setting from a server is not passed on", "name", name, "cause", err)
-		} else if known || len(settings) < maxServerSettings {
-			settings[name] = pushed[name]
+		} else if err := plan.CheckPushed(pushed.Name, pushed.Value); err != nil {
+			c.log.Warn("a setting from a server is not passed on", "name", pushed.Name, "cause", err)
+		} else {
+			settings = append(settings, pushed)
 		}
 	}
-	c.ledger.Boot.Update(func(boot *state.Boot) { boot.ServerSettings = settings })
+	if len(settings) == 0 {
+		return notices
+	}
+	c.ledger.Boot.Update(func(boot *state.Boot) { *boot = plan.WithPushed(*boot, settings) })
 	if c.accepted != nil {
 		c.use(*c.accepted)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/host"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
+	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
 // mail is what has happened since the loop last looked.
@@ -19,7 +20,7 @@ type mail struct {
 
 	mountsChanged  bool
 	linksChanged   bool
-	serverSettings map[string]string
+	serverSettings []state.Pushed
 	results        []finished
 }
 
@@ -56,12 +57,7 @@ func (in *inbox) watcher() host.Watcher {
 		Mounts: func() { in.put(func(m *mail) { m.mountsChanged = true }) },
 		Links:  func() { in.put(func(m *mail) { m.linksChanged = true }) },
 		ServerSetting: func(name, value string) {
-			in.put(func(m *mail) {
-				if m.serverSettings == nil {
-					m.serverSettings = map[string]string{}
-				}
-				m.serverSettings[name] = value
-			})
+			in.put(func(m *mail) { m.serverSettings = append(m.serverSettings, state.Pushed{Name: name, Value: value}) })
 		},
 	}
 }

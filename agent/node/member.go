@@ -18,6 +18,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/internal/tuning"
 	"github.com/lustre-agent/lustre-agent/agent/mount"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
@@ -216,10 +217,11 @@ func (m *member) decide(e *env, order changeover.Order) {
 
 	before := m.Phase
 	next, decision := mountfsm.Next(m.Mount, in)
-	m.update(e, next)
 	if call, mounts := decision.Start.(action.Mount); mounts && call.From == "" && !e.readOnly {
 		m.group.counters.MountAttempts++
+		next.Record.FirstPushed = plan.NextSerial(e.ledger.Boot.Get())
 	}
+	m.update(e, next)
 	e.carryOut(&m.mountCall, decision, func(result action.Result) { m.apply(e, result) })
 	if m.Phase != before {
 		e.decideAgain()
@@ -288,6 +290,9 @@ func (m *member) decideTunables(e *env) {
 		Mount:   m.Handle(),
 		Targets: len(m.health.Client.Imports),
 		Written: m.Record.Tunables,
+		Files:   m.Record.TunedFiles,
+
+		FirstPushed: m.Record.FirstPushed,
 	}
 	switch {
 	case !m.Phase.InTable(), m.Phase == mountfsm.Covered, m.Record.Instance.ID == "", m.goal == mountfsm.Remove:
@@ -304,9 +309,10 @@ func (m *member) decideTunables(e *env) {
 		e.decideAgain()
 	}
 	e.carryOut(&m.tuneCall, decision, func(result action.Result) {
-		next, outcome := tuning.Apply(m.tuner, e.Clock, m.Record.Tunables, result.(action.Tuned))
+		next, outcome := tuning.Apply(m.tuner, e.Clock, m.Record.Tunables, m.Record.TunedFiles, result.(action.Tuned))
 		m.tuner = next
 		m.Record.Tunables = outcome.Written
+		m.Record.TunedFiles = outcome.Files
 		m.update(e, m.Mount)
 		m.group.counters.DriftCorrections += uint64(len(outcome.Drifted))
 		e.note(outcome.Events(m.FileSystem))

@@ -75,8 +75,8 @@ func TestOurTunablesWinOverTheServers(t *testing.T) {
 	pushed := map[string]string{"osc.*.checksums": "server", "osc.*.max_dirty_mb": "server", "at_max": "server"}
 	spec := v1.ClientConfigSpec{Tunables: map[string]string{"osc.*.checksums": "client", "at_max": "client"}}
 	got := fmt.Sprint(Tunables(pushed, spec, host.Facts{}, &fs), Tunables(pushed, spec, host.Facts{}, nil))
-	want := "[{osc.*.max_dirty_mb server true true } {osc.*.checksums fs false false LustreFileSystem}] " +
-		"[{at_max client false false LustreClientConfig}]"
+	want := "[{osc.*.max_dirty_mb server true true  0} {osc.*.checksums fs false false LustreFileSystem 0}] " +
+		"[{at_max client false false LustreClientConfig 0}]"
 	if got != want {
 		t.Errorf("got %s; want %s", got, want)
 	}

@@ -19,12 +19,25 @@ type Tunable struct {
 	Optional bool
 	// SetBy is the kind of the resource that asks for it. It is empty for a setting from a server.
 	SetBy string
+	// Serial is that of a setting from a server.
+	Serial uint64
 }
 
-// Tunables returns the settings for one mount or, with no file system, for the whole node.
-// They are in rising order of precedence: the servers', the profile's, the client configuration's, the file system's.
+// Tunables is [OrderedTunables] for servers' settings whose order is not known.
 func Tunables(pushed map[string]string, client v1.ClientConfigSpec, facts host.Facts, fs *v1.LustreFileSystem) []Tunable {
+	return OrderedTunables(PushedOf(state.Boot{ServerSettings: pushed}), client, facts, fs)
+}
+
+// OrderedTunables returns the settings for one mount or, with no file system, for the whole node.
+// They are in rising order of precedence: the servers', the profile's, the client configuration's, the file system's.
+func OrderedTunables(pushed []state.Pushed, client v1.ClientConfigSpec, facts host.Facts, fs *v1.LustreFileSystem) []Tunable {
 	var list []Tunable
+	for _, p := range pushed {
+		if lustre.PerMount(p.Name) == (fs != nil) {
+			// A server sends the same list to every node, other servers and other file systems' settings included.
+			list = append(list, Tunable{Name: p.Name, Value: p.Value, FromServer: true, Optional: true, Serial: p.Serial})
+		}
+	}
 	add := func(values map[string]string, mark func(*Tunable)) {
 		for _, name := range slices.Sorted(maps.Keys(values)) {
 			if lustre.PerMount(name) == (fs != nil) {
@@ -35,8 +48,6 @@ func Tunables(pushed map[string]string, client v1.ClientConfigSpec, facts host.F
 		}
 	}
 	settings := profileOf(client, facts)
-	// A server sends the same list to every node, other servers and other file systems' settings included.
-	add(pushed, func(t *Tunable) { t.FromServer, t.Optional = true, true })
 	add(settings.Tunables, func(t *Tunable) { t.SetBy, t.Optional = v1.ClientConfigKind, settings.Optional[t.Name] })
 	add(client.Tunables, func(t *Tunable) { t.SetBy = v1.ClientConfigKind })
 	if fs != nil {
@@ -50,12 +61,16 @@ func Tunables(pushed map[string]string, client v1.ClientConfigSpec, facts host.F
 func Settings(wanted []Tunable, written state.Tunables, fresh bool) []lustre.Setting {
 	var settings []lustre.Setting
 	for _, name := range slices.Sorted(maps.Keys(written)) {
-		if replaced := written[name].Replaced; replaced != "" && !slices.ContainsFunc(wanted, func(t Tunable) bool { return t.Name == name }) {
-			settings = append(settings, lustre.Setting{Name: name, Value: replaced})
+		if !slices.ContainsFunc(wanted, func(t Tunable) bool { return t.Name == name }) {
+			settings = append(settings, lustre.Setting{Name: name, Value: written[name].Replaced, Restore: true})
 		}
 	}
 	for _, t := range wanted {
-		settings = append(settings, lustre.Setting{Name: t.Name, Value: t.Value, Applied: !fresh && written[t.Name].Value == t.Value})
+		last := written[t.Name].Value
+		settings = append(settings, lustre.Setting{
+			Name: t.Name, Value: t.Value, FromServer: t.FromServer,
+			Last: last, Applied: !fresh && last == t.Value,
+		})
 	}
 	return settings
 }
@@ -84,6 +99,10 @@ func ReadOutcomes(wanted []Tunable, written state.Tunables, fresh bool, outcomes
 			Name: t.Name, Value: t.Value, FromServer: t.FromServer, SetBy: t.SetBy,
 			State: outcome.State, Message: outcome.Message,
 		})
+		if t.FromServer {
+			// It is neither kept up nor put back.
+			continue
+		}
 		if outcome.Changed && !fresh && before.Value == t.Value {
 			tuned.Drifted = append(tuned.Drifted, t.Name)
 		}

@@ -56,7 +56,7 @@ func tune(values map[string]string, tuning lustre.Tuning) (outcomes []lustre.Out
 			outcome.State, outcome.Message = snapshot.TunableRejected, refusal.Error()
 		case value == "":
 			outcome.State, outcome.Message = snapshot.TunableUnknown, "the simulated client has no such tunable, though a real one may"
-		case value == setting.Value:
+		case value == setting.Value, setting.Restore && setting.Value == "":
 		case !tuning.CheckOnly && isNumber(value) && !isNumber(setting.Value):
 			outcome.State, outcome.Message = snapshot.TunableRejected, "the kernel refused "+setting.Value+"; it stays "+value
 		case tuning.CheckOnly:

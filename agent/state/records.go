@@ -35,9 +35,20 @@ type Boot struct {
 	Mounts map[string]Mount `json:"mounts,omitempty"`
 	// LostServers keeps a restart from turning a sick node healthy.
 	LostServers []nid.NID `json:"lostServers,omitempty"`
-	// ServerSettings are those that servers pushed. They are sent only once for each mount.
+	// Pushed are the settings that servers pushed, in the order received. They are sent only once for each mount.
+	Pushed []Pushed `json:"pushed,omitempty"`
+	// ServerSettings are those of Pushed that the first release can apply, since it knows only this field.
 	ServerSettings map[string]string `json:"serverSettings,omitempty"`
 	Tunables       Tunables          `json:"tunables,omitempty"`
+	TunedFiles     lustre.TunedFiles `json:"tunedFiles,omitempty"`
+}
+
+// Pushed is a setting from "lctl set_param -P" on a server.
+type Pushed struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	// Serial rises with each setting that is received.
+	Serial uint64 `json:"serial"`
 }
 
 // LNet is the part of LNet that the agent made.
@@ -69,6 +80,10 @@ type Mount struct {
 	ID       int             `json:"id,omitempty"`
 	Instance lustre.Instance `json:"instance,omitzero"`
 	Tunables Tunables        `json:"tunables,omitempty"`
+	// TunedFiles has what Tunables cannot hold, since one name stands for many files.
+	TunedFiles lustre.TunedFiles `json:"tunedFiles,omitempty"`
+	// FirstPushed is the serial of the first setting from a server that came after the mount began.
+	FirstPushed uint64 `json:"firstPushed,omitempty"`
 }
 
 // Tunables are the settings that were written, by name.

@@ -26,3 +26,11 @@ func Check(name, value string) error {
 	}
 	return nil
 }
+
+// CheckFromServer is [Check] for a setting from "lctl set_param -P". That is written only once, so it may be active.
+func CheckFromServer(name, value string) error {
+	if name == "active" || strings.HasSuffix(name, ".active") {
+		return nil
+	}
+	return Check(name, value)
+}

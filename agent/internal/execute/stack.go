@@ -134,7 +134,7 @@ func (e stackExecutor) unload(ctx context.Context, layer modules.Layer) error {
 	if len(unloaded) > 0 {
 		e.disownModules(unloaded)
 		// The node's tunables were the modules'.
-		e.Ledger.Boot.Update(func(boot *state.Boot) { boot.Tunables = nil })
+		e.Ledger.Boot.Update(func(boot *state.Boot) { boot.Tunables, boot.TunedFiles = nil, nil })
 	}
 	return err
 }

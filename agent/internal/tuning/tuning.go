@@ -34,8 +34,9 @@ type Tuner struct {
 	Tried  bool
 	Report []snapshot.Tunable
 
-	wanted  []plan.Tunable
-	targets int
+	// asked is the input's list, and wanted the part of it that holds for this mount.
+	asked, wanted []plan.Tunable
+	targets       int
 	// read means that the present values of the wanted tunables are in the record.
 	read bool
 	// fresh means that there are targets which have not been tuned yet.
@@ -54,6 +55,10 @@ type Input struct {
 	Wanted  []plan.Tunable
 	// Written is the record of what was written, and of what that replaced.
 	Written state.Tunables
+	Files   lustre.TunedFiles
+	// FirstPushed leaves out the servers' settings from before the mount began.
+	// A server sends a new mount all that still hold, and tells nobody of one that was deleted.
+	FirstPushed uint64
 }
 
 // Next decides whether to read or write now.
@@ -65,13 +70,17 @@ func Next(t Tuner, in Input) (Tuner, decide.Decision) {
 	if len(in.Wanted)+len(in.Written) == 0 {
 		return Tuner{Tried: true}, out
 	}
-	if !slices.Equal(in.Wanted, t.wanted) {
-		t.wanted = in.Wanted
+	if !slices.Equal(in.Wanted, t.asked) {
+		t.asked = in.Wanted
+		t.wanted = slices.DeleteFunc(slices.Clone(in.Wanted), func(tunable plan.Tunable) bool {
+			return tunable.FromServer && tunable.Serial < in.FirstPushed
+		})
 		t.read = false
 		t.retry = decide.Retry{}
 	}
 	if t.Tried && in.Targets > t.targets {
 		t.fresh = true
+		t.read = false
 		t.retry.At = time.Time{}
 	}
 	t.targets = in.Targets
@@ -79,24 +88,32 @@ func Next(t Tuner, in Input) (Tuner, decide.Decision) {
 		out.WakeBy(t.retry.At)
 		return t, out
 	}
-	lacksOriginal := func(tunable plan.Tunable) bool { return needsOriginal(tunable, in.Written) }
+	lacksOriginal := func(tunable plan.Tunable) bool {
+		return needsOriginal(tunable, in.Written) || t.fresh && !tunable.FromServer
+	}
 	t.Phase = Writing
 	if !t.read && slices.ContainsFunc(t.wanted, lacksOriginal) {
 		t.Phase = Reading
 	}
-	request := lustre.Tuning{Mount: in.Mount, Settings: plan.Settings(t.wanted, in.Written, t.fresh), CheckOnly: t.Phase == Reading}
+	request := lustre.Tuning{
+		Mount:     in.Mount,
+		Settings:  plan.Settings(t.wanted, in.Written, t.fresh),
+		Files:     in.Files,
+		CheckOnly: t.Phase == Reading,
+	}
 	out.Start = action.Tune{Stage: in.Stage, Tuning: request}
 	return t, out
 }
 
 func needsOriginal(tunable plan.Tunable, written state.Tunables) bool {
 	record := written[tunable.Name]
-	return record.Replaced == "" && record.Value != tunable.Value
+	return !tunable.FromServer && record.Replaced == "" && record.Value != tunable.Value
 }
 
 // Outcome is what a result changes outside the tuner.
 type Outcome struct {
 	Written state.Tunables
+	Files   lustre.TunedFiles
 	// Drifted are the tunables that someone else had changed, and that were set back.
 	Drifted []string
 }
@@ -110,17 +127,17 @@ func (o Outcome) Events(fileSystem string) (out decide.Decision) {
 }
 
 // Apply takes in the result of the tuner's action.
-func Apply(t Tuner, clock decide.Clock, written state.Tunables, result action.Tuned) (Tuner, Outcome) {
+func Apply(t Tuner, clock decide.Clock, written state.Tunables, files lustre.TunedFiles, result action.Tuned) (Tuner, Outcome) {
 	wasReading := t.Phase == Reading
 	t.Phase = Resting
 	switch {
 	case result.Err != nil:
 		t.Tried = true
 		t.retry = t.retry.Failed(clock, decide.CalmPeriod, health.Fault(snapshot.TunableNotApplied, result.Err.Error(), ""))
-		return t, Outcome{Written: written}
+		return t, Outcome{Written: written, Files: files}
 	case wasReading:
 		t.read = true
-		return t, Outcome{Written: withOriginals(written, t.wanted, result.Outcomes)}
+		return t, Outcome{Written: withOriginals(written, t.wanted, result.Outcomes), Files: withFiles(files, result.Outcomes)}
 	}
 	tuned := plan.ReadOutcomes(t.wanted, written, t.fresh, result.Outcomes)
 	t.Tried = true
@@ -128,7 +145,19 @@ func Apply(t Tuner, clock decide.Clock, written state.Tunables, result action.Tu
 	t.fresh = false
 	// The cost of a look grows with the targets.
 	t.retry = decide.Retry{At: clock.After(max(decide.CalmPeriod, time.Duration(t.targets)*50*time.Millisecond))}
-	return t, Outcome{Written: tuned.Written, Drifted: tuned.Drifted}
+	return t, Outcome{Written: tuned.Written, Files: withFiles(nil, result.Outcomes), Drifted: tuned.Drifted}
+}
+
+// withFiles returns what is known of some files, and over that what the outcomes have to remember.
+func withFiles(known lustre.TunedFiles, outcomes []lustre.Outcome) lustre.TunedFiles {
+	files := lustre.TunedFiles{}
+	maps.Copy(files, known)
+	for _, outcome := range outcomes {
+		if outcome.Files != nil {
+			maps.Copy(files, *outcome.Files)
+		}
+	}
+	return files
 }
 
 func withOriginals(written state.Tunables, wanted []plan.Tunable, outcomes []lustre.Outcome) state.Tunables {
@@ -144,13 +173,14 @@ func withOriginals(written state.Tunables, wanted []plan.Tunable, outcomes []lus
 }
 
 // Complaint names the tunables that are not as wanted. It is empty if all are.
+// A server's do not count: it sends one value to all kinds of client, and nothing on this node could mend that.
 func (t Tuner) Complaint() string {
 	if t.retry.Fault.Reason != "" {
 		return "the tunables cannot be set: " + t.retry.Fault.Message
 	}
 	var complaints []string
 	for _, tunable := range t.Report {
-		if tunable.State != snapshot.TunableApplied {
+		if tunable.State != snapshot.TunableApplied && !tunable.FromServer {
 			complaints = append(complaints, fmt.Sprintf("%s=%s: %s", tunable.Name, tunable.Value, tunable.Message))
 		}
 	}
