@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/health"
 	"github.com/lustre-agent/lustre-agent/agent/internal/action"
@@ -142,11 +143,22 @@ func (e lnetExecutor) addRoute(ctx context.Context, route lnet.Route) error {
 	e.record(func(owned *state.LNet) {
 		owned.Routes = append(slices.DeleteFunc(owned.Routes, plan.SameRoute(route)), route)
 	})
-	err := e.lnetStep("add "+describeRoute(route), func() error { return e.Host.Network.AddRoute(ctx, route) })
+	begun := time.Now()
+	err := e.Host.Network.AddRoute(ctx, route)
+	if errors.Is(err, syscall.EEXIST) {
+		// LNet has the route under another NID of the same router, or has the network itself.
+		e.disownRoute(route)
+		return nil
+	}
+	description := "add " + describeRoute(route)
+	e.report("lnet", description, begun, err)
 	if refused(err) {
 		e.disownRoute(route)
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("%s: %w", description, err)
+	}
+	return nil
 }
 
 func sameTable(a lnet.SourceRoute) func(lnet.SourceRoute) bool {
