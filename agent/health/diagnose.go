@@ -71,7 +71,14 @@ func (a Attempt) logged(words ...string) string {
 func Diagnose(a Attempt) snapshot.Verdict {
 	a.KernelLog = mountlog.WithoutOthers(a.KernelLog, a.Source)
 	is := func(errno syscall.Errno) bool { return errors.Is(a.Err, errno) }
-	switch version := a.versionComplaint(); {
+	// A gap between the versions is only a warning, so it explains no errno that has a meaning of its own.
+	version := a.complaintAbout("incompatible version", "does not support feature")
+	if version == "" && (is(syscall.EINVAL) || is(syscall.EIO) || is(syscall.EPROTO)) {
+		version = a.complaintAbout("is much older", "is much newer")
+	}
+	switch offNetwork := a.offNetwork(); {
+	case offNetwork.Reason != "":
+		return offNetwork
 	case errors.Is(a.Err, context.DeadlineExceeded), errors.Is(a.Err, isolate.ErrBusy):
 		return Fault(snapshot.TargetsUnavailable, "the MGS answers, but the mount has not returned: "+a.Source.FSName+"-MDT0000 is down, out of reach or in recovery",
 			"check the metadata server, and that this node can reach it")
@@ -99,15 +106,41 @@ func Diagnose(a Attempt) snapshot.Verdict {
 		"check that the MGS runs on that server, and read the kernel logs of both")
 }
 
-func (a Attempt) versionComplaint() string {
+// complaintAbout returns a line that names one of this mount's servers and has one of the complaints.
+func (a Attempt) complaintAbout(complaints ...string) string {
 	for _, who := range []string{a.Source.FSName + "-", "MGS"} {
-		for _, complaint := range []string{"incompatible version", "is much older", "is much newer", "does not support feature"} {
+		for _, complaint := range complaints {
 			if line := a.logged(who, complaint); line != "" {
 				return withoutPrefix(line)
 			}
 		}
 	}
 	return ""
+}
+
+// offNetwork is the verdict on a target that has no NID on a network of this node's, or zero.
+// Up to 2.16 that fails the mount with ENOENT, and the kernel prints the command that it could not carry out.
+// Later clients go on, and wait for the target if it is the first MDT.
+func (a Attempt) offNetwork() snapshot.Verdict {
+	const next = "add that network, or a route to it, in the client configuration's lnet section"
+	name := a.Source.FSName
+	if a.logged(name+"-MDT0000-", "config has no valid NIDs") != "" {
+		return Fault(snapshot.NoRouteToServer, "the MGS answers, but "+name+"-MDT0000 is on no LNet network that this node has or has a route to", next)
+	}
+	if !errors.Is(a.Err, syscall.ENOENT) {
+		return snapshot.Verdict{}
+	}
+	// The line reads "cmd=cf003 0:DEVICE  1:TARGET_UUID  2:NID  \x0a". Unlike the errors around it, it is logged every time.
+	_, arguments, _ := strings.Cut(a.logged("cmd=cf003", " 1:"+name+"-"), " 1:")
+	target, address, _ := strings.Cut(arguments, " 2:")
+	address, _, _ = strings.Cut(address, " ")
+	server, err := nid.ParseNID(address)
+	if err != nil {
+		return snapshot.Verdict{}
+	}
+	target = strings.TrimSuffix(strings.TrimSpace(target), "_UUID")
+	return Fault(snapshot.NoRouteToServer,
+		fmt.Sprintf("the MGS answers, but %s is at %s, and this node has neither the network %s nor a route to it", target, server, server.Net), next)
 }
 
 func (a Attempt) notFound() snapshot.Verdict {
@@ -142,14 +175,23 @@ func (a Attempt) invalid() snapshot.Verdict {
 	if a.Earlier.Reason == snapshot.OptionRejected {
 		return a.Earlier
 	}
+	if dir := a.Source.Subdirectory; dir != "" {
+		return Fault(snapshot.MountFailed,
+			"the kernel calls the mount invalid: "+dir+" is a symbolic link, or an option was refused, "+
+				"or the server's version does not suit this client"+a.firstComplaint(),
+			"if "+dir+" is a link, name the directory that it leads to; otherwise read this node's kernel log")
+	}
 	return Fault(snapshot.MountFailed, "the kernel calls the mount invalid: an option was refused, or the server's version does not suit this client"+a.firstComplaint(),
 		"read this node's kernel log")
 }
 
 // firstComplaint quotes the kernel's first complaint, which is nearest to the cause.
 func (a Attempt) firstComplaint() string {
-	if line := a.logged("LustreError"); line != "" {
-		return "; the kernel says: " + withoutPrefix(line)
+	for _, line := range a.KernelLog {
+		// The kernel runs lctl for some of the servers' settings. A host that has none mounts all the same.
+		if strings.Contains(line, "LustreError") && !strings.Contains(line, "error invoking upcall") {
+			return "; the kernel says: " + withoutPrefix(line)
+		}
 	}
 	return ""
 }
