@@ -74,10 +74,25 @@ func Examine(node *snapshot.Node) Report {
 	for _, note := range nodeNotes(node) {
 		add(Link{Name: "node", Result: Warning, Reason: note.Reason, Evidence: note.Message})
 	}
-	if at := slices.IndexFunc(report.Links, func(link Link) bool { return link.Result == Broken }); at >= 0 {
-		report.FirstBroken = &report.Links[at]
+	return report.With()
+}
+
+// With returns the report with more links, each after the others of its file system.
+func (r Report) With(links ...Link) Report {
+	r.Links = slices.Clone(r.Links)
+	for _, link := range links {
+		at := len(r.Links)
+		for i, other := range r.Links {
+			if other.FileSystem == link.FileSystem {
+				at = i + 1
+			}
+		}
+		r.Links = slices.Insert(r.Links, at, link)
 	}
-	return report
+	if at := slices.IndexFunc(r.Links, func(link Link) bool { return link.Result == Broken }); at >= 0 {
+		r.FirstBroken = &r.Links[at]
+	}
+	return r
 }
 
 func judged(name string, verdict snapshot.Verdict) []Link {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lustre-agent/lustre-agent/agent/doctor"
+	"github.com/lustre-agent/lustre-agent/agent/internal/tryuser"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/agent/support"
 )
@@ -24,6 +25,7 @@ func newDoctorCommand() *cobra.Command {
 	flags, format := addMachineFlags(cmd, slog.LevelError), addOutputFlag(cmd)
 	configPath := cmd.Flags().String("config", "", "check these resources instead of the agent's own")
 	bundle := cmd.Flags().String("bundle", "", "also write a support bundle (.tar.gz) to this file; - is standard output, in place of the report")
+	uid := cmd.Flags().Uint32("uid", 0, "also try each file system as this UID, which the metadata servers may not know")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		m, err := flags.open(cmd, true)
 		if err != nil {
@@ -35,6 +37,9 @@ func newDoctorCommand() *cobra.Command {
 			return err
 		}
 		report := doctor.Examine(node)
+		if *uid != 0 {
+			report = report.With(tryuser.Links(cmd.Context(), m.pool, node, *uid)...)
+		}
 		if *bundle != "" {
 			if err := writeSupportBundle(cmd, m, *bundle, node, report); err != nil || *bundle == "-" {
 				return err

@@ -21,15 +21,24 @@ func newDoctorCommand(s *settings) *cobra.Command {
 		Use:   "doctor NODE",
 		Short: "Have a node's agent walk its whole chain, with no login to the node",
 		Long: "Have a node's agent walk its whole chain, with no login to the node.\n\n" +
-			"The request goes through the API server, and needs the right to get pods/proxy in the agent's namespace.",
+			"The request goes through the API server, and needs the right to get pods/proxy in the agent's namespace.\n" +
+			"With --uid it goes through 'kubectl exec', and needs the right to create pods/exec there.",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: onlyFirst(s.completeNames("nodes")),
 	}
 	port := cmd.Flags().Uint16("port", 9988, "port of an agent that runs outside a pod")
+	uid := cmd.Flags().Uint32("uid", 0, "also try each file system as this UID, which the metadata servers may not know")
 	cmd.RunE = s.run(func(ctx context.Context, c *cluster, out *screen, args []string) error {
 		node, err := c.node(ctx, args[0])
 		if err != nil {
 			return err
+		}
+		if *uid != 0 {
+			diagnosis, err := c.diagnoseAsUser(ctx, node, *uid, cmd.InheritedFlags())
+			if err != nil {
+				return err
+			}
+			return show(out, diagnosis, drawDiagnosis, diagnosis.FirstBroken == nil)
 		}
 		request, instead, err := c.routeToAgent(ctx, node, *port)
 		if err != nil {
@@ -58,16 +67,9 @@ func (c *cluster) routeToAgent(ctx context.Context, node *corev1.Node, hostPort 
 		return c.get("nodes").Name(fmt.Sprintf("http:%s:%d", node.Name, hostPort)),
 			"it runs outside a pod, so check --port and that the API server may reach it, or run 'lustre-agent doctor' on the node", nil
 	}
-	pods, err := c.agentPods(ctx, said.Namespace, node.Name)
+	pod, err := c.runningAgentPod(ctx, said.Namespace, node)
 	if err != nil {
 		return nil, "", err
-	}
-	if len(pods) == 0 {
-		return nil, "", fmt.Errorf("%s has no agent's pod (%s); check the node selector and the tolerations of the agent's DaemonSet", node.Name, fleet.NodeOf(node).Reason)
-	}
-	pod := pods[max(0, slices.IndexFunc(pods, func(p *corev1.Pod) bool { return p.DeletionTimestamp == nil }))]
-	if pod.Status.Phase != corev1.PodRunning {
-		return nil, "", fmt.Errorf("the agent's pod on %s is %s; see 'kubectl describe pod -n %s %s'", node.Name, pod.Status.Phase, pod.Namespace, pod.Name)
 	}
 	exec := fmt.Sprintf("run 'kubectl exec -n %s %s -- /lustre-agent doctor'", pod.Namespace, pod.Name)
 	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
@@ -84,6 +86,21 @@ func (c *cluster) routeToAgent(ctx context.Context, node *corev1.Node, hostPort 
 		}
 	}
 	return nil, "", fmt.Errorf("the agent's pod has no port named http or https; %s", exec)
+}
+
+func (c *cluster) runningAgentPod(ctx context.Context, namespace string, node *corev1.Node) (*corev1.Pod, error) {
+	pods, err := c.agentPods(ctx, namespace, node.Name)
+	if err != nil {
+		return nil, err
+	}
+	if len(pods) == 0 {
+		return nil, fmt.Errorf("%s has no agent's pod (%s); check the node selector and the tolerations of the agent's DaemonSet", node.Name, fleet.NodeOf(node).Reason)
+	}
+	pod := pods[max(0, slices.IndexFunc(pods, func(p *corev1.Pod) bool { return p.DeletionTimestamp == nil }))]
+	if pod.Status.Phase != corev1.PodRunning {
+		return nil, fmt.Errorf("the agent's pod on %s is %s; see 'kubectl describe pod -n %s %s'", node.Name, pod.Status.Phase, pod.Namespace, pod.Name)
+	}
+	return pod, nil
 }
 
 func drawDiagnosis(out *screen, diagnosis doctor.Report) {
