@@ -1,7 +1,8 @@
 // Package claimdir makes and removes the directories that back claims.
 //
 // A directory is named by its claim's UID, under a parent that only the agent can write. Where the server
-// squashes root, the work is done under the UID that owns each directory: Lustre trusts the client's word for that.
+// squashes root, the work is done under the UID that owns each directory: Lustre trusts the client's word for that,
+// if the metadata server knows the UID or has no identity_upcall.
 package claimdir
 
 import (
@@ -88,7 +89,8 @@ func statOf(dir beneath.Dir) (stat unix.Stat_t, err error) {
 
 func (d Directory) checkInode(dir beneath.Dir, stat unix.Stat_t) error {
 	if d.Inode != 0 && stat.Ino != d.Inode {
-		return fmt.Errorf("%s is not the directory that was made for this claim (inode %d, not %d); it is left alone",
+		return fmt.Errorf("%s is not the directory that was made for this claim (inode %d, not %d); it is left alone. "+
+			"If 'lfs migrate -m' has moved it, put the new number in the volume's annotation lustre-agent.io/directory",
 			dir.Path, stat.Ino, d.Inode)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"slices"
 	"structs"
@@ -21,12 +22,16 @@ const (
 	ioctlSetAttributes = 0x401C5820
 	ioctlQuota         = 0xC0B066A2
 
-	inheritProject = 0x200
-	getQuota       = 0x800007
-	setQuota       = 0x800008
-	projectQuota   = 2
-	validBlocks    = 1
-	validUsage     = 2
+	inheritProject  = 0x200
+	getQuota        = 0x800007
+	setQuota        = 0x800008
+	projectQuota    = 2
+	validBlocks     = 1
+	validUsage      = 2
+	validInodeUsage = 8
+	ofOneOST        = 2
+	// followsDefault is a flag in a grace time. The limits beside it are then the default's, and not the project's own.
+	followsDefault = 1 << 48
 )
 
 // attributes is struct fsxattr of linux/fs.h.
@@ -44,16 +49,27 @@ type quota struct {
 	command    uint32
 	kind       uint32
 	id         uint32
-	_          [36]byte
+	_          uint32
+	scope      uint32
+	index      uint32
+	_          [24]byte
 	hardKiB    uint64
 	softKiB    uint64
 	usedBytes  uint64
 	hardInodes uint64
 	softInodes uint64
 	usedInodes uint64
-	_          [2]uint64
+	blockGrace uint64
+	inodeGrace uint64
 	valid      uint32
 	_          [60]byte
+}
+
+// isFree reports whether a project has neither files nor limits of its own.
+func (q quota) isFree() bool {
+	limitsBlocks := q.hardKiB|q.softKiB != 0 && q.blockGrace&followsDefault == 0
+	limitsInodes := q.hardInodes|q.softInodes != 0 && q.inodeGrace&followsDefault == 0
+	return !limitsBlocks && !limitsInodes && q.usedBytes|q.usedInodes == 0
 }
 
 // projects are the IDs that a directory may take, in order of preference. They follow from its name, so nodes and
@@ -75,13 +91,14 @@ func (d Directory) limit(dir beneath.Dir, owner Owner) error {
 	}
 	defer func() { _ = file.Close() }()
 	if !slices.Contains(d.projects(), current.project) {
-		if current.project, err = d.freeProject(file); err != nil {
+		id, err := d.freeProject(file)
+		if err != nil {
 			return err
 		}
-		current.flags |= inheritProject
-		if err := ioctl(file, ioctlSetAttributes, &current); err != nil {
-			return fmt.Errorf("set the project ID: %w", err)
+		if err := setProject(file, current, id); err != nil {
+			return err
 		}
+		current.project = id
 	}
 	kiB := (uint64(d.Bytes) + 1023) / 1024
 	if err := setLimit(file, current.project, kiB); err != nil {
@@ -94,10 +111,57 @@ func (d Directory) limit(dir beneath.Dir, owner Owner) error {
 		return fmt.Errorf("read the quota of project %d: %w", current.project, err)
 	case q.hardKiB != kiB:
 		return fmt.Errorf("project %d has a limit of %d KiB, not %d: %w", current.project, q.hardKiB, kiB, unix.EOPNOTSUPP)
-	case q.valid&validUsage == 0:
+	case !isCounted(file, q):
 		return fmt.Errorf("project %d has its limit, but the targets do not count its usage: %w", current.project, unix.EOPNOTSUPP)
 	}
 	return nil
+}
+
+// setProject fails unless the server keeps the ID as it is. A nodemap that does not trust this client puts a shared ID
+// in its place, in a limit too, so a limit would then hold for everyone who shares that.
+func setProject(file *os.File, before attributes, id uint32) error {
+	wanted := before
+	wanted.project = id
+	wanted.flags |= inheritProject
+	if err := ioctl(file, ioctlSetAttributes, &wanted); err != nil {
+		return fmt.Errorf("set the project ID: %w", err)
+	}
+	// The ioctl shows what the client has cached, and a stat makes that the server's.
+	if _, err := file.Stat(); err != nil {
+		return err
+	}
+	var kept attributes
+	if err := ioctl(file, ioctlGetAttributes, &kept); err != nil {
+		return fmt.Errorf("read the project ID: %w", err)
+	}
+	if kept.project == id {
+		return nil
+	}
+	if err := ioctl(file, ioctlSetAttributes, &before); err != nil {
+		return fmt.Errorf("take back the project ID: %w", err)
+	}
+	return fmt.Errorf("the server turns project %d into %d, as a nodemap does for a client that it does not trust: %w",
+		id, kept.project, unix.EOPNOTSUPP)
+}
+
+// isCounted reports whether the targets count a project's usage, given the answer about the whole file system.
+func isCounted(file *os.File, whole quota) bool {
+	if whole.valid&validUsage != 0 {
+		return true
+	}
+	if whole.valid&validInodeUsage == 0 {
+		return false
+	}
+	// One inactive OST is enough to spoil the sum, so the first active one is asked.
+	for index := range uint32(math.MaxUint16) {
+		q := quota{command: getQuota, kind: projectQuota, id: whole.id, scope: ofOneOST, index: index}
+		err := ioctl(file, ioctlQuota, &q)
+		if err == nil || isUnsupported(err) {
+			// An index past the last gives EINVAL.
+			return err == nil
+		}
+	}
+	return false
 }
 
 // unlimit frees the project, unless somebody has put the directory in one of their own.
@@ -131,14 +195,15 @@ func (d Directory) freeProject(file *os.File) (uint32, error) {
 		q := quota{command: getQuota, kind: projectQuota, id: id}
 		err := ioctl(file, ioctlQuota, &q)
 		// A server with no quotas can still keep the ID, for the day that they are turned on.
-		if isUnsupported(err) || err == nil && q.hardKiB|q.softKiB|q.usedBytes|q.hardInodes|q.softInodes|q.usedInodes == 0 {
+		if isUnsupported(err) || err == nil && q.isFree() {
 			return id, nil
 		}
 		if err != nil {
 			return 0, fmt.Errorf("read the quota of project %d: %w", id, err)
 		}
 	}
-	return 0, fmt.Errorf("the project IDs %v are all in use: %w", d.projects(), unix.EOPNOTSUPP)
+	return 0, fmt.Errorf("the project IDs %v are all in use, or a nodemap turns them into one that is: %w",
+		d.projects(), unix.EOPNOTSUPP)
 }
 
 func setLimit(file *os.File, project uint32, kiB uint64) error {
