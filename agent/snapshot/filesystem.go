@@ -50,8 +50,10 @@ type FileSystem struct {
 	// Capacity is nil until a server has answered.
 	Capacity *Capacity `json:"capacity,omitempty"`
 	// IO is nil where the statistics cannot be read, as under kernel lockdown.
-	IO       *IO      `json:"io,omitempty"`
-	Counters Counters `json:"counters"`
+	IO *IO `json:"io,omitempty"`
+	// Requests is nil until they have been read, and where lockdown closes all their files.
+	Requests *Requests `json:"requests,omitempty"`
+	Counters Counters  `json:"counters"`
 }
 
 // Server is what the agent last learnt of one of a file system's servers.
@@ -114,6 +116,30 @@ type IO struct {
 	WrittenBytes uint64 `json:"writtenBytes"`
 	// Operations is keyed by Lustre's name for the call, such as "open".
 	Operations map[string]uint64 `json:"operations"`
+}
+
+// Requests describes this client's requests to a file system's targets.
+type Requests struct {
+	// Timed says that the answers and their times are known, and Counted that InFlight and Timeouts are.
+	// Kernel lockdown can hide either.
+	Timed   bool `json:"timed"`
+	Counted bool `json:"counted"`
+
+	MDT RequestCounts `json:"mdt"`
+	OST RequestCounts `json:"ost"`
+	// SlowestTarget took longest over its mean read, write or metadata request between the last two reads.
+	// It is empty if no target answered one.
+	SlowestTarget  string  `json:"slowestTarget,omitempty"`
+	SlowestSeconds float64 `json:"slowestSeconds"`
+}
+
+// RequestCounts sums up the targets of one kind. The totals start when the agent begins to watch the mount.
+type RequestCounts struct {
+	Answered uint64 `json:"answered"`
+	// Seconds is the time that the answered requests took.
+	Seconds  float64 `json:"seconds"`
+	InFlight uint64  `json:"inFlight"`
+	Timeouts uint64  `json:"timeouts"`
 }
 
 // Counters count the agent's own work on a file system since the agent started.

@@ -21,6 +21,7 @@ func saySame(a, b FileSystem) bool {
 	sameTargets := slices.EqualFunc(a.Targets, b.Targets, func(x, y Target) bool { return x.State == y.State || works(x) && works(y) })
 	for _, fs := range []*FileSystem{&a, &b} {
 		fs.Targets, fs.Pods, fs.Capacity, fs.IO, fs.Counters = nil, nil, nil, nil, Counters{}
+		fs.Requests = nil
 	}
 	return sameTargets && reflect.DeepEqual(&a, &b)
 }

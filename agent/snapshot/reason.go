@@ -69,6 +69,7 @@ const (
 	FailedOver            Reason = "FailedOver"
 	TargetFull            Reason = "TargetFull"
 	ReadOnly              Reason = "ReadOnly"
+	Slow                  Reason = "Slow"
 	TasksBlocked          Reason = "TasksBlocked"
 	RemountPending        Reason = "RemountPending"
 	ChangeFailed          Reason = "ChangeFailed"

@@ -21,6 +21,9 @@ type Node struct {
 	Settled bool `json:"settled"`
 	// Ready means that the modules, LNet and every required file system work.
 	Ready bool `json:"ready"`
+	// StaleSeconds is the age of a snapshot that its agent should have replaced by now. Ready is then false.
+	// Only the status command sets it.
+	StaleSeconds float64 `json:"staleSeconds,omitempty"`
 
 	// ClientConfig names the LustreClientConfig in force, if there is one.
 	ClientConfig string `json:"clientConfig,omitempty"`
@@ -80,8 +83,10 @@ type Task struct {
 	// Pod is "namespace/name" where that is known.
 	Pod    string `json:"pod,omitempty"`
 	PodUID string `json:"podUid,omitempty"`
-	// Since is when a blocked task was first seen waiting.
+	// Since is when a blocked task's wait began, as far as is known. It may have begun earlier.
 	Since time.Time `json:"since,omitzero"`
+	// Queued marks a blocked task that is not inside Lustre itself, but waits for another to let go of a file or a name.
+	Queued bool `json:"queued,omitempty"`
 }
 
 // StuckChild is a call that passed its deadline and whose process has not ended.
