@@ -41,7 +41,7 @@ func troubledNode() *snapshot.Node {
 		FileSystems: []snapshot.FileSystem{{
 			Name: "home", Source: "10.0.0.1@tcp:/home", MountRoot: "/mnt/lustre/home", Required: true, Mounted: true, ServerVersion: "2.17.0",
 			Verdict: snapshot.Verdict{Ready: true, Reason: snapshot.Mounted,
-				Degraded: []snapshot.Impairment{{Reason: snapshot.TargetFull, Message: "bytes"}, {Reason: snapshot.TargetFull, Message: "inodes"}}},
+				Degraded: []snapshot.Impairment{{Reason: snapshot.TargetFull, Message: "bytes"}, {Reason: snapshot.TargetFull, Message: "inodes"}, {Reason: snapshot.Slow}}},
 			Targets: []snapshot.Target{
 				{Name: "home-MDT0000", Kind: snapshot.MDT, State: snapshot.TargetUp},
 				{Name: "home-OST0000", Kind: snapshot.OST, State: snapshot.TargetIdle},
@@ -50,6 +50,11 @@ func troubledNode() *snapshot.Node {
 			Tunables: []snapshot.Tunable{{State: snapshot.TunableApplied}, {State: snapshot.TunableApplied}},
 			Capacity: &snapshot.Capacity{Bytes: 1000, AvailableBytes: 400, Inodes: 100, FreeInodes: 30, FullestRatio: 0.99, FullestInodesRatio: 0.7},
 			IO:       &snapshot.IO{ReadBytes: 11, WrittenBytes: 12, Operations: map[string]uint64{"open": 13}},
+			Requests: &snapshot.Requests{
+				Timed: true, Counted: true, SlowestTarget: "home-OST0001", SlowestSeconds: 8,
+				MDT: snapshot.RequestCounts{Answered: 30, Seconds: 0.75, InFlight: 1},
+				OST: snapshot.RequestCounts{Answered: 40, Seconds: 64, InFlight: 7, Timeouts: 2},
+			},
 			Counters: snapshot.Counters{MountAttempts: 2, MountFailures: 1, LastMountSeconds: 0.5, Probes: 20, ProbeFailures: 3,
 				ProbeSeconds: 0.25, LastProbeSeconds: 0.125, Evictions: 4, DriftCorrections: 5},
 		}, {
@@ -169,5 +174,29 @@ func BenchmarkScrape(b *testing.B) {
 				ask(handler, http.MethodGet, "/metrics")
 			}
 		})
+	}
+}
+
+func TestRequestsThatLockdownHidesAreAbsentAndNotZero(t *testing.T) {
+	node := &snapshot.Node{FileSystems: []snapshot.FileSystem{{Name: "a", Requests: &snapshot.Requests{Counted: true}}}}
+	text := scrapeText(sourcesOf(node))
+	if !strings.Contains(text, "requests_in_flight") || strings.Contains(text, "request_seconds") {
+		t.Errorf("want the requests in flight and no times in:\n%s", text)
+	}
+}
+
+func TestHealthyFileSystemNamesNoTarget(t *testing.T) {
+	requests := &snapshot.Requests{Timed: true, SlowestTarget: "a-OST0001"}
+	text := scrapeText(sourcesOf(&snapshot.Node{FileSystems: []snapshot.FileSystem{{Name: "a", Requests: requests}}}))
+	if strings.Contains(text, "a-OST0001") {
+		t.Errorf("a target is named in:\n%s", text)
+	}
+}
+
+func TestStoppedLoopIsNotReady(t *testing.T) {
+	sources := sourcesOf(&snapshot.Node{Ready: true})
+	sources.Alive = func() bool { return false }
+	if answer := ask(NewHandler(sources), http.MethodGet, "/readyz"); answer.Code != http.StatusServiceUnavailable {
+		t.Errorf("/readyz answers %d from the last snapshot of a loop that has stopped; want 503", answer.Code)
 	}
 }

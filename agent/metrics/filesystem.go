@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -27,6 +28,14 @@ var (
 	fsRead       = defineFS("read_bytes_total", "Bytes that this client read. Absent under kernel lockdown.")
 	fsWritten    = defineFS("written_bytes_total", "Bytes that this client wrote. Absent under kernel lockdown.")
 	fsOperations = defineFS("operations_total", "File operations of this client. Absent under kernel lockdown.", "operation")
+
+	fsRequests       = defineFS("requests_total", "Requests that the MDTs or OSTs answered. Absent under kernel lockdown.", "kind")
+	fsRequestSeconds = defineFS("request_seconds_total", "The time that those requests took. Absent under kernel lockdown.", "kind")
+	fsInFlight       = defineFS("requests_in_flight", "Requests that await an answer. Absent under kernel lockdown with Lustre 2.17.", "kind")
+	fsTimeouts       = defineFS("request_timeouts_total", "Requests that timed out. Absent under kernel lockdown with Lustre 2.17.", "kind")
+	fsSlowest        = defineFS("slowest_target_request_seconds",
+		"The mean time of a read, write or metadata request at the slowest target, over about 15 s. 0 if there was none. Absent under kernel lockdown.")
+	fsSlowestInfo = defineFS("slowest_target_info", "Always 1. The slowest target, only while the file system is degraded by Slow.", "target")
 
 	fsMountAttempts = defineFS("mount_attempts_total", "Attempts to mount.")
 	fsMountFailures = defineFS("mount_failures_total", "Attempts to mount that failed.")
@@ -78,6 +87,7 @@ func (s scrape) fileSystem(fs *snapshot.FileSystem) {
 			s.set(fsOperations, float64(count), name, operation)
 		}
 	}
+	s.requests(fs)
 	c := fs.Counters
 	s.set(fsMountAttempts, float64(c.MountAttempts), name)
 	s.set(fsMountFailures, float64(c.MountFailures), name)
@@ -88,6 +98,31 @@ func (s scrape) fileSystem(fs *snapshot.FileSystem) {
 	s.set(fsLastProbe, c.LastProbeSeconds, name)
 	s.set(fsEvictions, float64(c.Evictions), name)
 	s.set(fsDrift, float64(c.DriftCorrections), name)
+}
+
+func (s scrape) requests(fs *snapshot.FileSystem) {
+	r := fs.Requests
+	if r == nil {
+		return
+	}
+	for kind, counts := range map[snapshot.TargetKind]snapshot.RequestCounts{snapshot.MDT: r.MDT, snapshot.OST: r.OST} {
+		if r.Timed {
+			s.set(fsRequests, float64(counts.Answered), fs.Name, string(kind))
+			s.set(fsRequestSeconds, counts.Seconds, fs.Name, string(kind))
+		}
+		if r.Counted {
+			s.set(fsInFlight, float64(counts.InFlight), fs.Name, string(kind))
+			s.set(fsTimeouts, float64(counts.Timeouts), fs.Name, string(kind))
+		}
+	}
+	if r.Timed {
+		s.set(fsSlowest, r.SlowestSeconds, fs.Name)
+	}
+	// Among healthy targets the slowest changes at each read, and each name would be a new series.
+	isSlow := slices.ContainsFunc(fs.Degraded, func(i snapshot.Impairment) bool { return i.Reason == snapshot.Slow })
+	if isSlow && r.SlowestTarget != "" {
+		s.set(fsSlowestInfo, 1, fs.Name, r.SlowestTarget)
+	}
 }
 
 func (s scrape) countTargets(fs *snapshot.FileSystem) {

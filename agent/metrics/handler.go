@@ -24,7 +24,10 @@ type Sources struct {
 	PerTarget bool
 }
 
-const starting = "the agent is starting and has not yet looked at the node"
+const (
+	starting = "the agent is starting and has not yet looked at the node"
+	stopped  = "the agent's loop has stopped"
+)
 
 // NewHandler serves /metrics, /healthz, /readyz, /status and /doctor, to GET and HEAD only.
 func NewHandler(sources Sources) http.Handler {
@@ -50,7 +53,7 @@ func NewHandler(sources Sources) http.Handler {
 
 func (s Sources) serveAlive(w http.ResponseWriter, _ *http.Request) {
 	if !s.Alive() {
-		http.Error(w, "the agent's loop has stopped", http.StatusServiceUnavailable)
+		http.Error(w, stopped, http.StatusServiceUnavailable)
 		return
 	}
 	_, _ = fmt.Fprintln(w, "ok")
@@ -62,6 +65,8 @@ func (s Sources) serveReady(w http.ResponseWriter, _ *http.Request) {
 	switch {
 	case node == nil:
 		http.Error(w, starting, http.StatusServiceUnavailable)
+	case !s.Alive():
+		http.Error(w, stopped, http.StatusServiceUnavailable)
 	case !node.Ready:
 		http.Error(w, fmt.Sprintf("not ready: modules %s, lnet %s, mounts %s", node.Modules.Reason, node.LNet.Reason, node.Mounts.Reason),
 			http.StatusServiceUnavailable)

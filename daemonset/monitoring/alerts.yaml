@@ -66,6 +66,7 @@ groups:
         expr: |
           max by (node) (lustre_agent_blocked_tasks + lustre_agent_stuck_children) > 0
           unless on (node) (lustre_agent_filesystem_ready == 0 and (lustre_agent_filesystem_mounted == 1 or lustre_agent_filesystem_expected == 1))
+          unless on (node) lustre_agent_filesystem_degraded{reason="Slow"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -85,6 +86,17 @@ groups:
           summary: "{{ $labels.filesystem }} works, but with {{ $labels.reason }}."
           description: Seen by {{ $value }} of the nodes. A pod that touches a lost target waits for it.
           runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefilesystemdegraded
+
+      - alert: LustreFileSystemSlow
+        expr: |
+          count by (filesystem) (lustre_agent_filesystem_degraded{reason="Slow"})
+          unless on (filesystem) filesystem:lustre_agent_failing:avg > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.filesystem }} is far slower than usual."
+          description: Seen by {{ $value }} of the nodes. The metric lustre_agent_filesystem_slowest_target_info names the target.
+          runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefilesystemslow
 
       - alert: LustreTargetNearlyFull
         expr: |

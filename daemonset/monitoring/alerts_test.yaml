@@ -210,6 +210,20 @@ tests:
         exp_samples:
           - {labels: '{alertname="LustreNextKernelHasNoModules", release="6.12.1", severity="warning"}', value: 1}
 
+  - name: a slow file system is one alert, though tasks wait for it, and a short spell is none
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_filesystem_degraded{node="a", reason="Slow", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_degraded{node="b", reason="Slow", filesystem="scratch"}', values: 1x30}
+      - {series: 'lustre_agent_filesystem_degraded{node="b", reason="Slow", filesystem="home"}', values: _x15 1x15}
+      - {series: 'lustre_agent_blocked_tasks{node="a"}', values: 2x30}
+      - {series: 'lustre_agent_stuck_children{node="a"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreFileSystemSlow", filesystem="scratch", severity="warning"}', value: 1}
+
   - name: new modules did not load
     interval: 1m
     input_series:

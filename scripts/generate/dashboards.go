@@ -49,6 +49,21 @@ func (s scope) workRow() row {
 	)
 }
 
+func (s scope) requestsRow() row {
+	perKind := func(query string) string { return "sum by (filesystem, kind) (" + query + ")" }
+	const legend = "{{filesystem}} {{kind}}"
+	return newRow("Requests",
+		graph("Mean request time", "s",
+			series{legend, perKind(s.rate("filesystem_request_seconds_total")) + " / " + perKind(s.rate("filesystem_requests_total"))}).
+			Description("Nodes under kernel lockdown cannot report this."),
+		graph("Slowest target", "s",
+			series{"{{filesystem}}", "max by (filesystem) (" + s.of("filesystem_slowest_target_request_seconds") + ")"}).
+			Description("Its mean read, write or metadata request. The status command names the target."),
+		graph("Requests in flight", "short", series{legend, perKind(s.of("filesystem_requests_in_flight"))}),
+		graph("Timeouts", "ops", series{legend, perKind(s.rate("filesystem_request_timeouts_total"))}),
+	)
+}
+
 func fleetBoard() board {
 	const fs scope = `filesystem=~"$filesystem"`
 	most := func(metric string) string { return "max by (filesystem) (" + fs.of("filesystem_"+metric) + ")" }
@@ -86,6 +101,7 @@ func fleetBoard() board {
 					series{"{{filesystem}} inodes", most("fullest_target_inodes_used_ratio")}).Max(1),
 			),
 			fs.workRow(),
+			fs.requestsRow(),
 		},
 	}
 }
@@ -111,6 +127,7 @@ func nodeBoard() board {
 				graph("Ready", "bool", series{"{{filesystem}}", "max by (filesystem) (" + node.of("filesystem_ready") + ")"}).Max(1),
 			),
 			node.workRow(),
+			node.requestsRow(),
 			newRow("LNet",
 				list("Interfaces", "up", "max by (network, interface) ("+node.of("lnet_interface_up")+")"),
 				graph("Traffic", "Bps", series{"{{direction}}", "sum by (direction) (" + node.rate("lnet_bytes_total") + ")"}),

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
 func newWhyCommand(s *settings) *cobra.Command {
@@ -134,7 +135,7 @@ func drawExplanation(out *screen, e fleet.Explanation) {
 		out.line("its last warning was %s", e.Warning)
 	}
 	out.line("")
-	cause := ""
+	cause, hindrance := "", ""
 	for _, link := range e.Links {
 		headline := string(link.Reason)
 		if link.Name != "" {
@@ -149,6 +150,9 @@ func drawExplanation(out *screen, e fleet.Explanation) {
 			cause = cmp.Or(cause, "held up by "+headline)
 		case len(link.Degraded) > 0:
 			out.finding(warningMark, fmt.Sprintf("%s, but degraded (%s)", headline, joinReasons(link.Degraded)), "next: run 'lustre-agent fleet doctor "+e.Node+"'")
+			if slices.Contains(link.Degraded, snapshot.Slow) {
+				hindrance = cmp.Or(hindrance, "it may be slowed down: file system "+link.Name+" is far slower than usual")
+			}
 		default:
 			out.finding(okMark, headline, link.Message)
 		}
@@ -156,5 +160,5 @@ func drawExplanation(out *screen, e fleet.Explanation) {
 	if len(e.Links) > 0 {
 		out.line("")
 	}
-	out.line("%s", cmp.Or(cause, "Lustre does not hold it up"))
+	out.line("%s", cmp.Or(cause, hindrance, "Lustre does not hold it up"))
 }

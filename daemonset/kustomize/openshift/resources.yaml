@@ -151,6 +151,7 @@ spec:
       expr: |
         max by (node) (lustre_agent_blocked_tasks + lustre_agent_stuck_children) > 0
         unless on (node) (lustre_agent_filesystem_ready == 0 and (lustre_agent_filesystem_mounted == 1 or lustre_agent_filesystem_expected == 1))
+        unless on (node) lustre_agent_filesystem_degraded{reason="Slow"}
       for: 10m
       labels:
         severity: warning
@@ -166,6 +167,18 @@ spec:
           and on (node, filesystem) node_filesystem:lustre_agent_failing:max == 0
         ) unless on (filesystem) filesystem:lustre_agent_failing:avg > 0.5
       for: 15m
+      labels:
+        severity: warning
+    - alert: LustreFileSystemSlow
+      annotations:
+        description: Seen by {{ $value }} of the nodes. The metric lustre_agent_filesystem_slowest_target_info
+          names the target.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrefilesystemslow
+        summary: '{{ $labels.filesystem }} is far slower than usual.'
+      expr: |
+        count by (filesystem) (lustre_agent_filesystem_degraded{reason="Slow"})
+        unless on (filesystem) filesystem:lustre_agent_failing:avg > 0.5
+      for: 10m
       labels:
         severity: warning
     - alert: LustreTargetNearlyFull
