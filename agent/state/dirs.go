@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -79,9 +80,21 @@ func (d Dirs) Locked() bool {
 
 func (d Dirs) statusPath() string { return filepath.Join(d.Run, "status.json") }
 
+// statusFile is a snapshot, and when it was written by the clock that starts at boot and is never set.
+type statusFile struct {
+	*snapshot.Node
+	MonotonicSeconds float64 `json:"monotonicSeconds"`
+}
+
+func monotonicSeconds() float64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // Every kernel has this clock.
+	return time.Duration(now.Nano()).Seconds()
+}
+
 // WriteStatus leaves a snapshot for the commands that are run on the node.
 func (d Dirs) WriteStatus(node *snapshot.Node) error {
-	data, err := json.Marshal(node)
+	data, err := json.Marshal(statusFile{Node: node, MonotonicSeconds: monotonicSeconds()})
 	if err == nil {
 		err = writeAtomically(d.statusPath(), data)
 	}
@@ -94,11 +107,22 @@ func (d Dirs) WriteStatus(node *snapshot.Node) error {
 
 // ReadStatus returns the running agent's snapshot, or nil if there is none.
 func (d Dirs) ReadStatus() *snapshot.Node {
-	var node snapshot.Node
-	if data, err := os.ReadFile(d.statusPath()); err != nil || !d.Locked() || json.Unmarshal(data, &node) != nil {
-		return nil
+	node, _ := d.ReadStatusAndAge()
+	return node
+}
+
+// ReadStatusAndAge is [Dirs.ReadStatus], and says how long ago the snapshot was written, whatever the wall clock has done.
+func (d Dirs) ReadStatusAndAge() (*snapshot.Node, time.Duration) {
+	file := statusFile{Node: &snapshot.Node{}}
+	data, err := os.ReadFile(d.statusPath())
+	if err != nil || !d.Locked() || json.Unmarshal(data, &file) != nil {
+		return nil, 0
 	}
-	return &node
+	if file.MonotonicSeconds == 0 {
+		// An older agent wrote it.
+		return file.Node, time.Since(file.Time).Abs()
+	}
+	return file.Node, time.Duration((monotonicSeconds() - file.MonotonicSeconds) * float64(time.Second)).Abs()
 }
 
 // Remove deletes both directories. It refuses while anything is left in the one that holds read-only mounts.
