@@ -43,6 +43,7 @@ agent:
     - operator: Exists
   priorityClassName: system-node-critical
   # No limit: unpacking modules needs far more memory than idling does.
+  # The agent raises its own share of a busy CPU. A larger request can preempt a job on a full node.
   resources:
     requests: {cpu: 10m, memory: 48Mi}
   # How many agents an upgrade replaces at once. Mounts and running pods are not affected.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/csi/errand"
+	"github.com/lustre-agent/lustre-agent/agent/host"
 	"github.com/lustre-agent/lustre-agent/agent/internal/linkguard"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/node"
@@ -72,6 +73,9 @@ func run(ctx context.Context, m *machine, flags *runFlags, stdout io.Writer) err
 
 	// These parts do no harm beside another agent, and health checks need an answer while this one waits.
 	parts.Go(func() { notifySystemd(ctx, agent) })
+	if !flags.observeOnly && !m.options.Host.Simulated {
+		parts.Go(func() { keepCPUShare(ctx, host.View{Root: m.root}, m.options.Log) })
+	}
 	if server != nil {
 		parts.Go(func() { server.run(ctx, agent, link) })
 	}
