@@ -43,12 +43,18 @@ func TestBusyNode(t *testing.T) {
 	c.step("a job that takes the whole CPU raises no alarm", func(t *testing.T, c client) {
 		c.want("10", "cat %s/cpu.weight", burstableDir+agentPodSlice)
 		logged := len(c.guest.Log())
+		const usage = "cd %s; grep usage_usec */cpu.stat"
+		t.Log(c.sh(usage, burstableDir))
 		stop := c.saturateFromPod()
-		c.Keeps(70*time.Second, rig.Ready)
+		// Asking all the time would be most of the agent's work. Its log shows any alarm between two questions.
+		for range 7 {
+			time.Sleep(10 * time.Second)
+			c.Keeps(0, rig.Ready)
+		}
 		c.Run(0, "status")
 		c.want("17", "wc -l <%s/job.service/cgroup.procs", burstableDir+jobPodSlice)
 		c.want("38", "cat %s/cpu.weight", burstableDir+jobPodSlice)
-		t.Log(c.sh("cd %s; grep usage_usec */cpu.stat; grep some */cpu.pressure || true", burstableDir))
+		t.Log(c.sh(usage, burstableDir))
 		stop()
 		c.Keeps(5*time.Second, rig.Ready)
 		if log := c.guest.Log()[logged:]; strings.Contains(log, "ready=false") {

@@ -33,6 +33,11 @@ func TestRolloutWithoutLustre(t *testing.T) {
 		s.awaitRefusal(t, "job")
 		s.podsRunUndenied(t)
 	})
+	step(t, "the agent raises its pod's share of the CPU", func(t *testing.T) {
+		s.node.Await(t, `pid=$(grep -las -- '--listen=:998[8]' /proc/[0-9]*/cmdline | cut -d/ -f3 | head -n 1)
+grep -qx 10 "/sys/fs/cgroup$(cut -d: -f3 /proc/$pid/cgroup)/../cpu.weight"`)
+		t.Log(s.node.Sh(t, "find /sys/fs/cgroup/kubepods.slice -name cpu.weight | xargs grep ."))
+	})
 	step(t, "the agent's token is confined", s.agentsTokenIsConfined)
 	step(t, "a restart leaks no mount", func(t *testing.T) {
 		s.forbidFlaps(t)

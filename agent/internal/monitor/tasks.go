@@ -37,8 +37,8 @@ func (t *tasks) apply(clock decide.Clock, result action.TasksScanned) {
 // hurry brings the next scan forward. It is for each turn in which a mount is in trouble.
 // A thread whose request is overdue wakes each second, so the age of its wait is known only from a scan that saw it begin.
 func (t *tasks) hurry() {
-	// That may cost one percent of a core.
-	soon := t.scannedAt.Add(max(t.cost*100, closePeriod))
+	// That costs up to one percent of a core, and more only on a node with very many threads.
+	soon := t.scannedAt.Add(min(max(t.cost*100, closePeriod), decide.CalmPeriod))
 	if soon.Before(t.nextAt) {
 		t.nextAt = soon
 	}

@@ -13,7 +13,7 @@ import (
 
 func TestTroubleBringsTheNextScanForward(t *testing.T) {
 	clock := decide.Clock{Now: time.Unix(1_800_000_000, 0)}
-	for cost, want := range map[time.Duration]time.Duration{40 * time.Millisecond: closePeriod, 200 * time.Millisecond: 20 * time.Second} {
+	for cost, want := range map[time.Duration]time.Duration{40 * time.Millisecond: closePeriod, time.Second: decide.CalmPeriod} {
 		var scans tasks
 		scans.apply(clock, action.TasksScanned{Scan: lustre.Scan{Cost: cost}})
 		calm := scans.nextAt.Sub(clock.Now)
