@@ -34,6 +34,7 @@ func (t tree) read(m Mount, detailed bool) (Client, error) {
 		client.Imports = append(client.Imports, target)
 	}
 	if detailed {
+		client.Requests = t.readRequests(m, client.Imports)
 		text, _ := t.readFile(m.dir(targets[0]) + "import")
 		client.ServerVersion = parseImport(text).serverVersion
 		if text, err := t.readFile("llite/" + m.Instance.name() + "/stats"); err == nil {

@@ -76,6 +76,8 @@ type Client struct {
 	// The rest is set only by a detailed read, and only where lockdown leaves it readable.
 	ServerVersion string       `json:",omitempty"`
 	IO            *snapshot.IO `json:",omitempty"`
+	// Requests are keyed by the target's name.
+	Requests map[string]Requests `json:",omitempty"`
 }
 
 // Space is the room of a file system or of one target.

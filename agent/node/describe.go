@@ -74,6 +74,7 @@ func describeMount(e *env, entry mount.Entry, found monitor.Health, servers []ni
 		Tunables:      []snapshot.Tunable{},
 		Capacity:      found.Capacity,
 		IO:            found.Client.IO,
+		Requests:      found.Requests,
 	}
 	for _, id := range servers {
 		s := e.monitor.Servers()[id]

@@ -46,6 +46,7 @@ func (m *Monitor) afterRead(clock decide.Clock, w *watch, read action.ImportsRea
 	client := read.Client
 	if read.Detailed {
 		w.detailedAt = clock.Now
+		w.requests.Observe(clock.Now, client.Imports, client.Requests)
 	} else {
 		client.ServerVersion = w.client.ServerVersion
 		client.IO = w.client.IO

@@ -158,6 +158,9 @@ func (m *Monitor) Judge(in Input) (out Decision) {
 	var lost []*target
 	for _, w := range m.watches {
 		lost = append(lost, w.judge(in, m.servers.health, &out)...)
+		if mayBlockTasks(&w.requests, w.verdict, w.judgement.Targets) {
+			m.tasks.hurry()
+		}
 	}
 	m.spreadLosses(in, lost)
 	return out
@@ -291,6 +294,7 @@ type Health struct {
 	Client   lustre.Client
 	Targets  []snapshot.Target
 	Capacity *snapshot.Capacity
+	Requests *snapshot.Requests
 	Counters snapshot.Counters
 }
 
@@ -309,6 +313,7 @@ func (m *Monitor) Health(key Key) Health {
 		Client:   w.client,
 		Targets:  w.judgement.Targets,
 		Capacity: w.space.capacity,
+		Requests: w.requests.Summary(),
 		Counters: *w.counters,
 	}
 	if !w.readAt.IsZero() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/health"
 	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
+	"github.com/lustre-agent/lustre-agent/agent/internal/latency"
 	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
@@ -64,7 +65,8 @@ type watch struct {
 	// vouchedUntil is the latest end of a fault for which another mount's lookup counts as this one's.
 	vouchedUntil time.Time
 
-	space space
+	space    space
+	requests latency.Tracker
 
 	judgement health.Judgement
 	// verdict is the last one that was not "wait and see", once there has been such.
@@ -176,8 +178,10 @@ func (w *watch) conclude(in Input, servers map[nid.NID]health.Server) {
 	case w.readErr != nil && !w.judgement.Cut:
 		verdict = w.unreadable(in, servers)
 	}
+	noteOutages(&w.requests, in.Now, verdict, w.judgement.Targets)
 	switch {
 	case verdict.Ready:
+		verdict.Degraded = append(verdict.Degraded, w.requests.Impairments()...)
 		verdict.Degraded = append(verdict.Degraded, w.space.impairments...)
 		if !w.evictedAt.IsZero() && in.Now.Sub(w.evictedAt) < evictionMemory {
 			verdict = decide.Degrade(verdict, snapshot.Evicted, w.evictedBy)
