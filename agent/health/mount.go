@@ -53,6 +53,8 @@ type History struct {
 	Waking bool
 	// Moved means that it is not on its usual server.
 	Moved bool
+	// MayMove means that it is in trouble and has a partner. Its server may then come back without it, as one that was fenced does.
+	MayMove bool
 }
 
 // Judgement is the verdict on a mount.
@@ -141,7 +143,7 @@ func (m Mount) sort(now time.Time, imp lustre.Import, kind *targets) snapshot.Ta
 	case !history.Lost && m.Troubled[imp.Target] < importGrace:
 		add(&kind.connecting)
 		return snapshot.TargetUp
-	case imp.State.Recovering() || history.Restarted || server.JustReturned(now):
+	case imp.State.Recovering() || history.Restarted || server.JustReturned(now) && !history.MayMove:
 		add(&kind.recovering)
 		return snapshot.TargetRecovering
 	}

@@ -28,6 +28,8 @@ type Server struct {
 	Asked   time.Time
 	Misses  int
 	Stalled bool
+	// resending means that TCP has been sending the same data for a second. With long round trips that comes before Stalled.
+	resending bool
 	// Connected means that LNet has a TCP connection to it.
 	Connected bool
 
@@ -72,6 +74,7 @@ func (s Server) Miss(port lnet.PortState) Server {
 // Observe takes in the state of LNet's sockets. Data from the server excuses pings that were stuck behind heavy I/O.
 func (s Server) Observe(now time.Time, connection lnet.Connection) Server {
 	s.Stalled = connection.Stalled
+	s.resending = connection.Unanswered >= time.Second
 	s.Connected = connection.Quiet >= 0
 	if s.Connected {
 		s = s.HeardAgo(now, connection.Quiet)
@@ -122,7 +125,7 @@ func (s Server) JudgeInUse(now time.Time, onePath, requestsFail bool) Server {
 		return s
 	}
 	// A busy server can drop new connections while it keeps the old.
-	shut := s.Port.IsClosed() && (s.Stalled || !s.Connected)
+	shut := s.Port.IsClosed() && (s.Stalled || s.resending || !s.Connected)
 	silence := now.Sub(s.Asked)
 	s.Lost = onePath && shut && silence >= QuickSilenceLimit ||
 		onePath && (s.Stalled || s.Port == lnet.PortRefused) && silence >= SilenceLimit ||

@@ -68,6 +68,10 @@ func (t tree) readImport(m Mount, target Import) (Import, error) {
 		active, _ := t.readFile(dir + "active")
 		target.Deactivated = active == "0"
 	}
+	if target.Kind == snapshot.OST && !target.State.Healthy() {
+		bytes, err := t.unwrittenTo(m, target)
+		target.Unwritten = bytes > 0 || err != nil
+	}
 	return target, nil
 }
 

@@ -63,6 +63,8 @@ type Import struct {
 	// SinceReply is the most time that can have passed since the last reply. Lockdown can hide both; they are then zero.
 	Servers    []nid.NID     `json:",omitempty"`
 	SinceReply time.Duration `json:",omitempty"`
+	// Unwritten means that data is waiting for an OST that is not connected.
+	Unwritten bool `json:",omitempty"`
 	// Evictions are the Unix times of those that the state's history still holds.
 	Evictions []int64 `json:",omitempty"`
 	// FailedOver means that the mount's first connection was made not to the target's usual server, but to the next.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/fnv"
 	"log/slog"
+	"maps"
 	"slices"
 	"time"
 
@@ -49,7 +50,8 @@ func newLoop(ctx context.Context, a *Agent, p purpose) *loop {
 	l.table.listStuck = o.Host.Stuck
 	l.ledger = ledger.Open(o.Dirs, o.Host.Facts.BootID, o.ObserveOnly)
 	l.config = configuration{ledger: l.ledger, facts: o.Host.Facts, log: o.Log, started: now}
-	l.monitor = monitor.New(now, l.ledger.Boot.Get().LostServers)
+	boot := l.ledger.Boot.Get()
+	l.monitor = monitor.New(now, boot.LostServers, boot.UsualServers)
 	l.events.log = o.Log
 	l.guards.releases = map[string]*chore{}
 	l.calls = &calls{
@@ -169,7 +171,7 @@ func (l *loop) decide() {
 	// How healthy those are.
 	watched := l.fileSystems.monitorInput(e)
 	l.carryOutProbes(l.monitor.Judge(watched))
-	l.rememberLostServers()
+	l.rememberServers()
 	// What to do about each, given that and the stack as it was last seen.
 	l.fileSystems.decide(e)
 	l.chores.decide(e, &l.fileSystems)
@@ -217,10 +219,13 @@ func (l *loop) carryOutProbes(decision monitor.Decision) {
 	l.note(decision.Decision)
 }
 
-// rememberLostServers keeps a restart from turning a sick node healthy.
-func (l *loop) rememberLostServers() {
+// rememberServers keeps a restart from turning a sick node healthy, and from taking a failover partner for the usual server.
+func (l *loop) rememberServers() {
 	if lost := l.monitor.LostServers(); !slices.Equal(lost, l.ledger.Boot.Get().LostServers) {
 		l.ledger.Boot.Update(func(boot *state.Boot) { boot.LostServers = lost })
+	}
+	if usual := l.monitor.UsualServers(); !maps.Equal(usual, l.ledger.Boot.Get().UsualServers) {
+		l.ledger.Boot.Update(func(boot *state.Boot) { boot.UsualServers = usual })
 	}
 }
 

@@ -35,6 +35,8 @@ type Boot struct {
 	Mounts map[string]Mount `json:"mounts,omitempty"`
 	// LostServers keeps a restart from turning a sick node healthy.
 	LostServers []nid.NID `json:"lostServers,omitempty"`
+	// UsualServers are those of the targets that have failed over, keyed by the file system's source and the target's name.
+	UsualServers map[string]nid.NID `json:"usualServers,omitempty"`
 	// Pushed are the settings that servers pushed, in the order received. They are sent only once for each mount.
 	Pushed []Pushed `json:"pushed,omitempty"`
 	// ServerSettings are those of Pushed that the first release can apply, since it knows only this field.

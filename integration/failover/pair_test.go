@@ -60,7 +60,14 @@ func TestPair(t *testing.T) {
 		{"ClockJumps", scene.clockJumps},
 		{"ManyBinds", scene.manyBinds},
 	} {
-		t.Run(step.name, func(t *testing.T) { step.run(s.in(t)) })
+		t.Run(step.name, func(t *testing.T) {
+			s := s.in(t)
+			if *recordTo != "" {
+				defer s.record(step.name+"-idle", s.idle)()
+				defer s.record(step.name+"-busy", s.busy)()
+			}
+			step.run(s)
+		})
 	}
 
 	s.takeOver(s.pair.B) // in case a step failed half-way

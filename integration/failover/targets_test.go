@@ -37,6 +37,8 @@ func (s scene) fullOST() {
 	s.begin(primaryOnA...)
 	filler := rig.PlaceFile(s.t, s.busy.guest.Guest, rig.MountRoot(ha)+"/filler", "OST0002")
 	s.busy.sh("dd if=/dev/zero of=%s bs=1M count=64 conv=fsync", filler)
+	// The server would otherwise panic, on finding that it has promised a client more than the OST now holds.
+	s.pair.A.Sh(s.t, "lctl set_param obdfilter.*-OST0002.grant_check_threshold=1")
 	dataset := s.pair.Dataset("OST0002")
 	s.t.Cleanup(func() { s.pair.A.Sh(s.t, "zfs set quota=none %s", dataset) })
 	s.pair.A.Await(s.t, "zfs set quota=$(($(zfs get -Hpo value used %[1]s) + 262144)) %[1]s", dataset)

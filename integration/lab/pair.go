@@ -42,6 +42,7 @@ type Pair struct {
 
 	mu      sync.Mutex
 	serving map[string]*Guest // by target; nil for one that is not mounted
+	silent  map[*Guest]bool   // the servers that are off, or have not started LNet yet
 }
 
 // BootPair boots the guests "a" and "b" as hosts 5 and 6, and returns once files can be made on every target.
@@ -55,7 +56,7 @@ func (l *Lab) BootPair(ctx context.Context, options PairOptions) (*Pair, error) 
 	if err != nil {
 		return nil, err
 	}
-	p := &Pair{PairOptions: options, serving: map[string]*Guest{}}
+	p := &Pair{PairOptions: options, serving: map[string]*Guest{}, silent: map[*Guest]bool{}}
 	disks, err := l.makeSharedDisks(p.Targets())
 	if err != nil {
 		return nil, err
@@ -128,6 +129,19 @@ func (p *Pair) record(target string, server *Guest) {
 	p.serving[target] = server
 }
 
+// Answers reports whether a server is on, and has started LNet.
+func (p *Pair) Answers(server *Guest) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return !p.silent[server]
+}
+
+func (p *Pair) recordSilence(server *Guest, silent bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.silent[server] = silent
+}
+
 // NID is an address of the lab on LNet, where network 0 is tcp and network 1 is tcp1.
 func NID(addr netip.Addr) string {
 	network := addr.As4()[2]
@@ -148,6 +162,7 @@ func (p *Pair) SourceOn(network int) string {
 // PowerOff pulls a server's plug. Its targets stay down until they are moved or taken over.
 func (p *Pair) PowerOff(server *Guest) {
 	server.PowerOff()
+	p.recordSilence(server, true)
 	for _, target := range p.TargetsOn(server) {
 		p.record(target, nil)
 	}
@@ -165,6 +180,7 @@ func (p *Pair) PowerOn(ctx context.Context, server *Guest) error {
 			return err
 		}
 	}
+	defer p.recordSilence(server, false)
 	return p.loadModules(ctx, server)
 }
 

@@ -6,16 +6,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/yaml"
-
-	"github.com/lustre-agent/lustre-agent/integration/cluster"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
 	"github.com/lustre-agent/lustre-agent/integration/rig"
 )
@@ -29,15 +23,11 @@ func BenchmarkFalseAlarms(b *testing.B) {
 	plane := startControlPlane(b)
 	lab.Check(b, plane.Apply(benchResources()))
 	witness := startBenchWitness(b)
-	weight := chartCPUWeight(b)
 	var clients []client
 	for _, version := range versions(b) {
 		c := newClient(b, version)
-		c.sh(`cd /sys/fs/cgroup; echo +cpu >cgroup.subtree_control
-mkdir -p agent-pod/container job-pod; echo %d >agent-pod/cpu.weight`, weight)
-		c.guest.Cgroup = "/sys/fs/cgroup/agent-pod/container"
 		plane.register(c)
-		c.startInCluster()
+		c.startAsPod("--kubeconfig=/etc/kubeconfig", "--node-name="+c.guest.Name)
 		plane.await(c, showsReady)
 		clients = append(clients, c)
 	}
@@ -62,10 +52,10 @@ mkdir -p agent-pod/container job-pod; echo %d >agent-pod/cpu.weight`, weight)
 		wrong := witness.WritingDuring(spans...)
 		// The log also has the alarms that were over before the label could turn.
 		log := c.guest.Log()[logStarts[i]:]
-		moved := c.sh("echo 1 >/sys/fs/cgroup/job-pod/cgroup.kill; echo $(($(wc -l </tmp/moved) * 64))")
-		fmt.Printf("%s%s at cpu.weight %d: not ready for %.1f s while the witness wrote; "+
+		moved := c.sh("systemctl stop job io; echo $(($(wc -l </tmp/moved) * 64))")
+		fmt.Printf("%s%s: not ready for %.1f s while the witness wrote; "+
 			"the label turned %d times; %d bad verdicts were logged; %s MiB moved\n",
-			log, c.guest.Lustre, weight, wrong.Seconds(), len(spans), strings.Count(log, " ready=false"), moved)
+			log, c.guest.Lustre, wrong.Seconds(), len(spans), strings.Count(log, " ready=false"), moved)
 		b.ReportMetric(wrong.Seconds(), "s-not-ready-"+c.guest.Lustre)
 	}
 }
@@ -83,36 +73,16 @@ func startBenchWitness(b *testing.B) *rig.Writer {
 	return rig.StartWriter(b, c.guest.Lab, c.guest.Guest, time.Second, files...)
 }
 
-// startStress runs a job whose cgroup has the default weight of 100, as a pod that asks for 2.5 CPUs has.
+// startStress loses packets, and has the pod that saturates the CPU write and read as fast as it can.
+// Each line of /tmp/moved stands for 64 MiB.
 func (c client) startStress() {
 	c.fault(lab.Fault{Kind: lab.Loss, Server: firstAddr, Percent: 1})
 	c.fault(lab.Fault{Kind: lab.Loss, Server: secondAddr, Percent: 1})
-	// The spinners share one part of the job's time, so that they do not starve its I/O.
-	c.sh(`cd /sys/fs/cgroup/job-pod; mkdir io spin; echo +cpu >cgroup.subtree_control; touch /tmp/moved
-echo $$ >io/cgroup.procs
-while :; do
+	script := fmt.Sprintf(`touch /tmp/moved; while :; do
 	dd if=/dev/zero of=%[1]s bs=1M count=32 conv=fsync status=none &&
-		dd if=%[1]s of=/dev/null bs=4M iflag=direct status=none && echo 64 >>/tmp/moved
-done &
-echo $$ >spin/cgroup.procs
-for i in $(seq 16); do while :; do :; done & done`, c.dir("scratch")+"/load")
-}
-
-// chartCPUWeight is the cpu.weight that the kubelet gives a pod with the chart's default request.
-func chartCPUWeight(t testing.TB) int64 {
-	root, err := cluster.RepositoryRoot()
-	lab.Check(t, err)
-	text, err := os.ReadFile(filepath.Join(root, "daemonset/values.yaml"))
-	lab.Check(t, err)
-	var values struct {
-		Agent struct{ Resources corev1.ResourceRequirements }
-	}
-	lab.Check(t, yaml.Unmarshal(text, &values))
-	request := values.Agent.Resources.Requests.Cpu().MilliValue()
-	if request == 0 {
-		t.Fatal("the chart requests no CPU for the agent")
-	}
-	// A request becomes cgroup v1 shares, from 2 to 262144. Those are mapped onto weights, from 1 to 10000.
-	shares := max(2, request*1024/1000)
-	return 1 + (shares-2)*9999/262142
+		dd if=%[1]s of=/dev/null bs=4M iflag=direct status=none && echo >>/tmp/moved
+done`, c.dir("scratch")+"/load")
+	// With a weight of its own, the I/O is not starved by the spinners.
+	c.sh("systemd-run --quiet --unit=io --slice=%s -p CPUWeight=100 sh -c %s", jobPodSlice, lab.Quote(script))
+	c.saturateFromPod()
 }

@@ -3,10 +3,17 @@
 package node
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/lustre-agent/lustre-agent/integration/cluster"
+	"github.com/lustre-agent/lustre-agent/integration/lab"
 	"github.com/lustre-agent/lustre-agent/integration/rig"
 )
 
@@ -17,19 +24,39 @@ const (
 	burstableDir  = "/sys/fs/cgroup/kubepods.slice/kubepods-burstable.slice/"
 )
 
-// startAsPod starts the agent with the weight that a kubelet gives to the chart's request of 10m.
-func (c client) startAsPod() {
+// chartCPUWeight is the cpu.weight that the kubelet gives a pod with the chart's default request.
+func chartCPUWeight(t testing.TB) int64 {
+	root, err := cluster.RepositoryRoot()
+	lab.Check(t, err)
+	text, err := os.ReadFile(filepath.Join(root, "daemonset/values.yaml"))
+	lab.Check(t, err)
+	var values struct {
+		Agent struct{ Resources corev1.ResourceRequirements }
+	}
+	lab.Check(t, yaml.Unmarshal(text, &values))
+	request := values.Agent.Resources.Requests.Cpu().MilliValue()
+	if request == 0 {
+		t.Fatal("the chart requests no CPU for the agent")
+	}
+	// A request becomes cgroup v1 shares, from 2 to 262144. Those are mapped onto weights, from 1 to 10000.
+	shares := max(2, request*1024/1000)
+	return 1 + (shares-2)*9999/262142
+}
+
+// startAsPod starts the agent with the weight that a kubelet gives to the chart's request.
+func (c client) startAsPod(flags ...string) {
 	c.t.Helper()
-	c.sh("systemctl set-property --runtime %s CPUWeight=1", agentPodSlice)
-	c.sh("systemd-run --quiet --unit=agent --slice=%s -p StandardOutput=append:/lab/%s-agent.log %s run --config %s",
-		agentPodSlice, c.guest.Name, rig.GuestProgram, c.guest.ConfigPath())
+	c.sh("systemctl set-property --runtime %s CPUWeight=%d", agentPodSlice, chartCPUWeight(c.t))
+	c.sh("systemd-run --quiet --unit=agent --slice=%s -p StandardOutput=append:/lab/%s-agent.log %s run %s",
+		agentPodSlice, c.guest.Name, rig.GuestProgram, strings.Join(flags, " "))
 }
 
 // saturateFromPod starts 16 spinners in a pod that has requested the rest of the CPU.
 func (c client) saturateFromPod() (stop func()) {
 	c.t.Helper()
 	c.sh("systemctl set-property --runtime %s CPUWeight=38", jobPodSlice)
-	c.sh("systemd-run --quiet --unit=job --slice=%s sh -c 'for i in `seq 16`; do while :; do :; done & done; wait'", jobPodSlice)
+	c.sh("systemd-run --quiet --unit=job --slice=%s -p CPUWeight=100 sh -c %s", jobPodSlice,
+		lab.Quote("for i in `seq 16`; do while :; do :; done & done; wait"))
 	return func() { c.sh("systemctl stop job") }
 }
 
@@ -37,14 +64,12 @@ func TestBusyNode(t *testing.T) {
 	t.Parallel()
 	c := newClient(t, versions(t)[0])
 	c.Configure(rig.FileSystemYAML("scratch", testfs))
-	c.startAsPod()
+	c.startAsPod("--config", c.guest.ConfigPath())
 	c.Await(rig.Ready)
 
 	c.step("a job that takes the whole CPU raises no alarm", func(t *testing.T, c client) {
 		c.want("10", "cat %s/cpu.weight", burstableDir+agentPodSlice)
 		logged := len(c.guest.Log())
-		const usage = "cd %s; grep usage_usec */cpu.stat"
-		t.Log(c.sh(usage, burstableDir))
 		stop := c.saturateFromPod()
 		// Asking all the time would be most of the agent's work. Its log shows any alarm between two questions.
 		for range 7 {
@@ -54,7 +79,6 @@ func TestBusyNode(t *testing.T) {
 		c.Run(0, "status")
 		c.want("17", "wc -l <%s/job.service/cgroup.procs", burstableDir+jobPodSlice)
 		c.want("38", "cat %s/cpu.weight", burstableDir+jobPodSlice)
-		t.Log(c.sh(usage, burstableDir))
 		stop()
 		c.Keeps(5*time.Second, rig.Ready)
 		if log := c.guest.Log()[logged:]; strings.Contains(log, "ready=false") {

@@ -18,18 +18,6 @@ var notSlow = rig.FileSystem("scratch", "not slow", func(fs *snapshot.FileSystem
 	return !slices.ContainsFunc(fs.Degraded, func(i snapshot.Impairment) bool { return i.Reason == snapshot.Slow })
 })
 
-// newClientOfOwnServer is for a fault that would reach all of a server's clients.
-func newClientOfOwnServer(t *testing.T, version string) (client, *lab.Server) {
-	t.Helper()
-	l := lab.New(t)
-	server := l.Server(t, lab.ServerOptions{}, "testfs")
-	program, err := lab.Build("agent/cmd/lustre-agent")
-	lab.Check(t, err)
-	node, err := rig.Install(lab.Context(t), l, l.Guest(t, lab.GuestOptions{Lustre: version}), program)
-	lab.Check(t, err)
-	return client{rig.Drive(t, node), t, node}, server
-}
-
 // keepWriting has a job rewrite so many MiB and sync them, again and again.
 func (c client) keepWriting(mebibytes int, pause time.Duration) (stop func()) {
 	c.t.Helper()
@@ -65,7 +53,9 @@ func wantHeavyIONotSlow(t *testing.T, c client) {
 
 func TestSlowServer(t *testing.T) {
 	eachVersion(t, func(t *testing.T, version string) {
-		c, server := newClientOfOwnServer(t, version)
+		l := lab.New(t)
+		server := l.Server(t, lab.ServerOptions{}, "testfs")
+		c := clientOfOwnLab(t, l, version)
 		c.Configure(rig.FileSystemYAML("scratch", server.Source("testfs")))
 		c.Start()
 		c.Await(rig.Ready)

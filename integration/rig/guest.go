@@ -25,8 +25,6 @@ type GuestNode struct {
 	Lab *lab.Lab
 	// PID is that of the agent that was started last.
 	PID int
-	// Cgroup, if set, is the directory of the cgroup that the agent is started in.
-	Cgroup string
 }
 
 // Install puts the agent's program into a guest.
@@ -59,11 +57,7 @@ func (n *GuestNode) logName() string { return n.Name + "-agent.log" }
 
 // Start implements [Node].
 func (n *GuestNode) Start(ctx context.Context, flags ...string) error {
-	script := fmt.Sprintf("%s >>%s/%s 2>&1 & echo $!", commandLine(append([]string{"run"}, flags...)), lab.SharedDir, n.logName())
-	if n.Cgroup != "" {
-		script = "echo $$ >" + n.Cgroup + "/cgroup.procs; " + script
-	}
-	out, err := n.Run(ctx, script)
+	out, err := n.Run(ctx, fmt.Sprintf("%s >>%s/%s 2>&1 & echo $!", commandLine(append([]string{"run"}, flags...)), lab.SharedDir, n.logName()))
 	if err == nil {
 		n.PID, err = strconv.Atoi(out)
 	}

@@ -25,6 +25,8 @@ const (
 	// recheckDelay is how long a server may take to commit that a client has disconnected. If it fails before that, its
 	// recovery waits for the client, and so an import that the agent woke must not sleep through it.
 	recheckDelay = 8 * time.Second
+	// freshReply is less than a server must be silent to be lost. A read can find a change that is older than the loss.
+	freshReply = 2 * time.Second
 )
 
 func (m *Monitor) afterRead(clock decide.Clock, w *watch, read action.ImportsRead, out *decide.Decision) {
@@ -51,8 +53,8 @@ func (m *Monitor) afterRead(clock decide.Clock, w *watch, read action.ImportsRea
 		client.ServerVersion = w.client.ServerVersion
 		client.IO = w.client.IO
 	}
-	m.observeTargets(clock, w, client.Imports, read.Took)
 	w.noteEvictions(clock.Now, client.Imports, out)
+	m.observeTargets(clock, w, client.Imports, read.Took)
 	w.client = client
 	w.readAt = clock.Now
 	w.patientSince = clock.Now
@@ -85,7 +87,7 @@ func (m *Monitor) observeTargets(clock decide.Clock, w *watch, imports []lustre.
 		}
 		switch s := m.servers.byID[imp.Server]; {
 		case s == nil:
-		case replied:
+		case replied && imp.SinceReply <= freshReply:
 			m.answered(s, clock.Now)
 		case imp.State == lustre.Full && imp.SinceReply > 0:
 			s.Server = s.HeardAgo(clock.Now, imp.SinceReply+took)
@@ -182,8 +184,13 @@ func (w *watch) noteEvictions(now time.Time, imports []lustre.Import, out *decid
 		if len(imp.Evictions) == 0 || imp.Kind == snapshot.MGS {
 			continue
 		}
-		if last := imp.Evictions[len(imp.Evictions)-1]; last != w.evictions[imp.Target] {
-			w.evictions[imp.Target] = last
+		last := imp.Evictions[len(imp.Evictions)-1]
+		if last == w.evictions[imp.Target] {
+			continue
+		}
+		w.evictions[imp.Target] = last
+		// A server that fails just after a check has no record of the connection, and evicts it. Nothing was at stake.
+		if t := w.byName[imp.Target]; t == nil || !t.isLost() || t.wokenAt.IsZero() {
 			by = append(by, imp.Target)
 		}
 	}

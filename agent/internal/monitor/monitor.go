@@ -132,8 +132,8 @@ type Monitor struct {
 	trouble error
 }
 
-// New returns a monitor that takes some servers to be lost, as the last agent found them.
-func New(now time.Time, lost []nid.NID) *Monitor {
+// New returns a monitor that starts from the last agent's [Monitor.LostServers] and [Monitor.UsualServers].
+func New(now time.Time, lost []nid.NID, usual map[string]nid.NID) *Monitor {
 	m := &Monitor{
 		started:  now,
 		servers:  newServers(),
@@ -144,6 +144,9 @@ func New(now time.Time, lost []nid.NID) *Monitor {
 	}
 	for _, id := range lost {
 		m.servers.add(id, time.Time{}).Lost = true
+	}
+	for key, home := range usual {
+		m.shared[key] = &sharedTarget{home: home, away: true}
 	}
 	return m
 }

@@ -29,7 +29,7 @@ func newNode() *node {
 	}}
 	n.in.LNet.Interfaces = []snapshot.Interface{{Network: "tcp", NID: "192.0.2.100@tcp", Up: true}}
 	n.in.Now = time.Unix(1000, 0)
-	n.Monitor = New(n.in.Now, nil)
+	n.Monitor = New(n.in.Now, nil, nil)
 	return n
 }
 

@@ -57,6 +57,7 @@ func (p *prompts) add(now time.Time, w *watch, t *target, server nid.NID) {
 	}
 	if t.State == lustre.Idle {
 		t.shared.checkedAt = now
+		t.wokenAt = now
 		t.wakingUntil = now.Add(wakeGrace)
 	}
 	t.promptedAt = now

@@ -38,6 +38,8 @@ type target struct {
 	restartedAt time.Time
 	// wakingUntil is the end of the time that a woken import has to connect.
 	wakingUntil time.Time
+	// wokenAt is when the agent woke the idle import. It is zero once there is a sign that a job uses the connection.
+	wokenAt time.Time
 
 	// newsAt is when something gave a reason to ask the target. It is pending until the next prompt.
 	newsAt     time.Time
@@ -48,6 +50,8 @@ type target struct {
 type sharedTarget struct {
 	// home is its usual server.
 	home nid.NID
+	// away means that it last replied from another.
+	away bool
 	// checkedAt is when an idle import of it was last woken.
 	checkedAt time.Time
 	// nextPromptAt is when a disconnected import of it may be prompted again without news.
@@ -69,6 +73,13 @@ func (t *target) observe(now time.Time, imp lustre.Import) (replied bool) {
 	sinceLoss := t.isLost() && imp.SinceReply > 0 && now.Add(-imp.SinceReply).After(t.lostAt)
 	t.Import = imp
 	t.learnServers()
+	if imp.State == lustre.Full {
+		t.shared.away = imp.Server != t.shared.home
+	}
+	staysConnected := imp.State == lustre.Full && !t.isLost() && now.Sub(t.wokenAt) > checkPeriod
+	if imp.Unwritten || staysConnected {
+		t.wokenAt = time.Time{}
+	}
 	switch {
 	case imp.State.Healthy() || imp.Deactivated:
 		t.troubledAt = time.Time{}
@@ -162,6 +173,7 @@ func (t *target) history(now time.Time, servers map[nid.NID]health.Server) healt
 		Restarted: !t.restartedAt.IsZero() && now.Sub(t.restartedAt) < restartWindow,
 		Waking:    !t.isLost() && now.Before(t.wakingUntil) && slices.ContainsFunc(t.servers, isThere),
 		Moved:     t.server != t.shared.home,
+		MayMove:   t.isTroubled() && len(t.servers) > 1,
 	}
 }
 
@@ -172,6 +184,21 @@ func (t *target) noteVerdict(now time.Time, state snapshot.TargetState) (newlyLo
 		t.lostAt = now
 	}
 	return newlyLost
+}
+
+// UsualServers returns those of the targets that have failed over. Lustre itself forgets which they were.
+func (m *Monitor) UsualServers() map[string]nid.NID {
+	var usual map[string]nid.NID
+	for key, shared := range m.shared {
+		if !shared.away {
+			continue
+		}
+		if usual == nil {
+			usual = map[string]nid.NID{}
+		}
+		usual[key] = shared.home
+	}
+	return usual
 }
 
 // eachTarget calls use for each target of each mount.
