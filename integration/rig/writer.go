@@ -77,11 +77,9 @@ func PlaceFile(t testing.TB, g *lab.Guest, prefix, target string) string {
 	if strings.HasPrefix(target, "MDT") {
 		script = "lfs mkdir -i %[2]d %[1]s; lfs setstripe -E 64K -L mdt %[1]s/file; lfs getstripe -m %[1]s/file"
 	}
-	// Lustre takes the index as a wish.
+	// Lustre takes the index as a wish, and passes over an OST that the MDT has not connected to yet.
 	home := prefix + "-" + target
-	if got := g.Sh(t, script, home, index); got != fmt.Sprint(index) {
-		t.Fatalf("a file for %s went to index %s", target, got)
-	}
+	g.Await(t, "rm -rf %[1]s; got=$("+script+"); echo the file went to index $got; test $got = %[2]d", home, index)
 	return home + "/file"
 }
 

@@ -277,7 +277,7 @@ func (m *Monitor) Apply(clock decide.Clock, id ProbeID, result action.Result) (o
 	case action.LookedUp:
 		m.afterLookup(clock, w, result)
 	case action.SpaceTold:
-		w.space.apply(clock.Now, result, w.client.Imports)
+		m.afterSpace(clock.Now, w, result)
 	}
 	return out
 }

@@ -67,6 +67,20 @@ func (s *space) asking(now time.Time, target *lustre.Import) {
 	s.latestAt = now
 }
 
+// afterSpace gives one target's answer to every mount of its file system. The total is each mount's own.
+func (m *Monitor) afterSpace(now time.Time, asker *watch, told action.SpaceTold) {
+	asker.space.apply(now, told, asker.client.Imports)
+	if told.Err != nil || told.Target == "" {
+		return
+	}
+	for _, w := range m.watches {
+		if w != asker && w.identity == asker.identity && w.space.targets != nil {
+			w.space.askedAt[told.Target] = now
+			w.space.apply(now, told, w.client.Imports)
+		}
+	}
+}
+
 func (s *space) apply(now time.Time, told action.SpaceTold, imports []lustre.Import) {
 	switch {
 	case told.Err != nil:

@@ -59,6 +59,24 @@ func TestAnEvictionIsReportedUnlessOnlyACheckWasConnected(t *testing.T) {
 	}
 }
 
+func TestImportsThatAFailingMountTakesDownAreNoFault(t *testing.T) {
+	deactivated := func(a action.Action) action.Result {
+		read, isRead := answer(a).(action.ImportsRead)
+		if !isRead {
+			return answer(a)
+		}
+		read.Client.Imports[0].Deactivated = true
+		return read
+	}
+	for mountID, want := range []snapshot.Reason{snapshot.Mounting, snapshot.TargetsUnavailable} {
+		n := newNode()
+		n.in.Subjects[0].Key.MountID = mountID
+		if verdict := n.run(2*time.Second, deactivated); verdict.Reason != want {
+			t.Errorf("with mount ID %d, the mount is %+v; want %s", mountID, verdict, want)
+		}
+	}
+}
+
 func TestAConnectionThatIsOlderThanALossDoesNotEndIt(t *testing.T) {
 	n := newNode()
 	n.run(5*time.Second, withOST(lustre.Import{State: lustre.Idle}))

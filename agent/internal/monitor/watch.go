@@ -170,6 +170,9 @@ func (w *watch) judge(in Input, servers map[nid.NID]health.Server, out *Decision
 
 // conclude adds to the judgement of the imports what else is known of the mount.
 func (w *watch) conclude(in Input, servers map[nid.NID]health.Server) {
+	if w.isFailingToMount() {
+		return
+	}
 	verdict := w.judgement.Verdict
 	switch fault := in.LNet.Paths[w.subject.Source].Fault; {
 	case fault.Reason != "":
@@ -200,6 +203,13 @@ func (w *watch) conclude(in Input, servers map[nid.NID]health.Server) {
 		// What the last verdict says is no longer true.
 		w.verdict = health.Fault(snapshot.Recovering, "the targets answer again; waiting for a probe to pass", "wait; that takes seconds")
 	}
+}
+
+// isFailingToMount reports whether the kernel is taking a mount down again before its call has returned.
+// What the imports show then is not the cause.
+func (w *watch) isFailingToMount() bool {
+	isCutRoot := func(imp lustre.Import) bool { return imp.Kind == snapshot.MDT && imp.Index == 0 && imp.Deactivated }
+	return !w.isMounted() && slices.ContainsFunc(w.client.Imports, isCutRoot)
 }
 
 func blamesServers(v snapshot.Verdict) bool {
