@@ -202,6 +202,7 @@ lctl nodemap_modify --name default --property trusted --value 1
 lctl nodemap_add %[1]s
 lctl nodemap_add_range --name %[1]s --range %[2]s
 lctl nodemap_modify --name %[1]s --property admin --value 1
+lctl nodemap_modify --name %[1]s --property trusted --value 0
 lctl nodemap_modify --name %[1]s --property squash_projid --value %[3]s
 lctl nodemap_activate 1`, name, lab.NID(c.guest.Addr()), shared)
 	defer func() {
