@@ -122,10 +122,9 @@ func (a Attempt) complaintAbout(complaints ...string) string {
 // Up to 2.16 that fails the mount with ENOENT, and the kernel prints the command that it could not carry out.
 // Later clients go on, and wait for the target if it is the first MDT.
 func (a Attempt) offNetwork() snapshot.Verdict {
-	const next = "add that network, or a route to it, in the client configuration's lnet section"
 	name := a.Source.FSName
 	if a.logged(name+"-MDT0000-", "config has no valid NIDs") != "" {
-		return Fault(snapshot.NoRouteToServer, "the MGS answers, but "+name+"-MDT0000 is on no LNet network that this node has or has a route to", next)
+		return Fault(snapshot.NoRouteToServer, "the MGS answers, but "+describeOffNetwork(name+"-MDT0000"), addNetwork)
 	}
 	if !errors.Is(a.Err, syscall.ENOENT) {
 		return snapshot.Verdict{}
@@ -140,7 +139,7 @@ func (a Attempt) offNetwork() snapshot.Verdict {
 	}
 	target = strings.TrimSuffix(strings.TrimSpace(target), "_UUID")
 	return Fault(snapshot.NoRouteToServer,
-		fmt.Sprintf("the MGS answers, but %s is at %s, and this node has neither the network %s nor a route to it", target, server, server.Net), next)
+		fmt.Sprintf("the MGS answers, but %s is at %s, and this node has neither the network %s nor a route to it", target, server, server.Net), addNetwork)
 }
 
 func (a Attempt) notFound() snapshot.Verdict {

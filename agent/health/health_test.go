@@ -42,6 +42,16 @@ func in(state lustre.ImportState, since time.Duration, indexes ...int) func(*Mou
 	}
 }
 
+func offNetwork(indexes ...int) func(*Mount) {
+	return func(m *Mount) {
+		in(lustre.Disconnected, time.Minute, indexes...)(m)
+		for _, i := range indexes {
+			m.Imports[i].Server = nid.NID{}
+			m.Imports[i].NoAddress = true
+		}
+	}
+}
+
 func TestTheTableOfPartialFailures(t *testing.T) {
 	for _, tt := range []struct {
 		name   string
@@ -60,6 +70,9 @@ func TestTheTableOfPartialFailures(t *testing.T) {
 		{"idle OSTs on a silent server", func(m *Mount) { m.Servers[oss] = Server{Lost: true} }, false, snapshot.TargetsUnavailable, "10.0.0.2@tcp"},
 		{"FULL imports on a silent MDS", func(m *Mount) { m.Servers[mds] = Server{Lost: true} }, false, snapshot.ServerUnreachable, "10.0.0.1@tcp"},
 		{"a refusing MDS", func(m *Mount) { m.Servers[mds] = Server{Lost: true, Port: lnet.PortRefused} }, false, snapshot.ConnectionRefused, "988"},
+		{"an MDT on another network", offNetwork(2), false, snapshot.NoRouteToServer, "no LNet network"},
+		{"OSTs on another network", offNetwork(4, 5), false, snapshot.NoRouteToServer, "fs-OST0001, fs-OST0002"},
+		{"the same, within the share", offNetwork(4), true, snapshot.OSTsLost, "no LNet network"},
 		{"deactivated OSTs", func(m *Mount) { m.Imports[3].Deactivated, m.Imports[4].Deactivated = true, true }, true, snapshot.TargetsDeactivated, "fs-OST0000"},
 		{"a deactivated root MDT", func(m *Mount) { m.Imports[1].Deactivated = true }, false, snapshot.TargetsUnavailable, "deactivated"},
 		{"failover", func(m *Mount) { m.Imports[1].FailedOver = true }, true, snapshot.FailedOver, "fs-MDT0000"},

@@ -70,7 +70,9 @@ type Judgement struct {
 type targets struct {
 	active                                    int
 	deactivated, lost, recovering, connecting []string
-	silentServers                             []nid.NID
+	// silentServers and offNetwork explain some of the lost ones.
+	silentServers []nid.NID
+	offNetwork    []string
 }
 
 func (t targets) unavailable() int { return len(t.lost) + len(t.recovering) }
@@ -148,6 +150,9 @@ func (m Mount) sort(now time.Time, imp lustre.Import, kind *targets) snapshot.Ta
 		return snapshot.TargetRecovering
 	}
 	add(&kind.lost)
+	if imp.NoAddress {
+		add(&kind.offNetwork)
+	}
 	return snapshot.TargetLost
 }
 
@@ -158,8 +163,12 @@ func (m Mount) connectionFault(mdts, osts targets, tolerated int) (verdict snaps
 	switch {
 	case len(mdts.silentServers) > 0:
 		return Unreachable(mdts.silentServers, m.Servers, m.Port), true
+	case len(mdts.offNetwork) > 0:
+		return Fault(snapshot.NoRouteToServer, describeOffNetwork(mdts.offNetwork...), addNetwork), true
 	case len(mdts.lost) > 0:
 		return Fault(snapshot.TargetsUnavailable, "not connected to "+List(mdts.lost), checkTargets), true
+	case len(osts.offNetwork) > tolerated:
+		return Fault(snapshot.NoRouteToServer, describeOffNetwork(osts.offNetwork...), addNetwork), true
 	case len(osts.lost) > tolerated:
 		return Fault(snapshot.TargetsUnavailable, osts.describeLost(), checkTargets), true
 	case len(mdts.deactivated) > 0 && (mdts.active == 0 || isRootMDT(mdts.deactivated[0])):
@@ -186,7 +195,17 @@ func (t targets) describeLost() string {
 	if len(t.silentServers) > 0 {
 		text += "; no answer from " + List(nidNames(t.silentServers))
 	}
+	if len(t.offNetwork) > 0 {
+		text += "; " + describeOffNetwork(t.offNetwork...)
+	}
 	return text
+}
+
+// addNetwork is the advice for a target that describeOffNetwork names.
+const addNetwork = "add that network, or a route to it, in the client configuration's lnet section"
+
+func describeOffNetwork(targets ...string) string {
+	return "no LNet network that this node has or has a route to leads to " + List(targets)
 }
 
 func impairments(mgs, mdts, osts targets, failedOver []string) []snapshot.Impairment {

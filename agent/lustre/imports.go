@@ -56,6 +56,7 @@ func (t tree) readImport(m Mount, target Import) (Import, error) {
 	details := parseImport(text)
 	target.Server = details.current
 	target.Servers = details.servers
+	target.NoAddress = details.noAddress
 	target.SinceReply = details.sinceReply
 	target.FailedOver = len(details.servers) > 1 && connectedAtSecondTry(history)
 	if text == "" {
@@ -122,6 +123,7 @@ type importDetails struct {
 	serverVersion string
 	current       nid.NID
 	servers       []nid.NID
+	noAddress     bool
 	sinceReply    time.Duration
 }
 
@@ -139,6 +141,7 @@ func parseImport(text string) importDetails {
 			details.current = parseConnection(strings.Trim(value, `"`))
 		case "failover_nids":
 			details.servers = parseServers(value)
+			details.noAddress = strings.Trim(value, "[ ]") == ""
 		case "idle":
 			// The kernel counts whole seconds of the wall clock, which may have been set back.
 			if seconds, err := strconv.ParseUint(strings.TrimSuffix(value, " sec"), 10, 32); err == nil {

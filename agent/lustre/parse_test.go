@@ -44,6 +44,19 @@ func TestAnImportFileIsReadInBothSpellings(t *testing.T) {
 	}
 }
 
+func TestOnlyAnEmptyServerListMeansNoAddress(t *testing.T) {
+	for text, want := range map[string]bool{
+		"failover_nids: [  ]\n":                 true,
+		"failover_nids: [ \"10.0.0.1@tcp\" ]\n": false,
+		"failover_nids: [ \"7@unknown\" ]\n":    false,
+		"":                                      false,
+	} {
+		if got := parseImport(text).noAddress; got != want {
+			t.Errorf("%q: got %t, want %t", text, got, want)
+		}
+	}
+}
+
 func TestServerListsRoundTrip(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		address := rapid.StringMatching(`10\.[0-9]\.[0-9]\.[1-9]@(tcp|o2ib)[1-9]?`)

@@ -63,6 +63,9 @@ type Import struct {
 	// SinceReply is the most time that can have passed since the last reply. Lockdown can hide both; they are then zero.
 	Servers    []nid.NID     `json:",omitempty"`
 	SinceReply time.Duration `json:",omitempty"`
+	// NoAddress means that none of the target's NIDs is on a network that the node can reach. From Lustre 2.17 on,
+	// a mount goes on with such a target. Lockdown hides this too.
+	NoAddress bool `json:",omitempty"`
 	// Unwritten means that data is waiting for an OST that is not connected.
 	Unwritten bool `json:",omitempty"`
 	// Evictions are the Unix times of those that the state's history still holds.
