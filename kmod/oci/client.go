@@ -57,6 +57,14 @@ func (c Client) Digest(ctx context.Context, ref Reference) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	// Some registries count a GET as a pull, so that is only for one whose HEAD gives no digest.
+	head, err := remote.Head(ref.ref, s.options...)
+	if err == nil {
+		return head.Digest.String(), nil
+	}
+	if err := s.describe(err); errors.Is(err, fs.ErrNotExist) {
+		return "", err
+	}
 	descriptor, err := remote.Get(ref.ref, s.options...)
 	if err != nil {
 		return "", s.describe(err)

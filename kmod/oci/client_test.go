@@ -39,6 +39,12 @@ func TestParseReference(t *testing.T) {
 		if (err != nil) != (tt.want == refused) || err == nil && (ref.String() != tt.want || ref.plainHTTP != tt.plainHTTP) {
 			t.Errorf("ParseReference(%q) = %+v, %v; want %q", tt.in, ref, err, tt.want)
 		}
+		if err != nil {
+			continue
+		}
+		if again := reference(t, ref.Source()); again.String() != tt.want || again.plainHTTP != tt.plainHTTP {
+			t.Errorf("%q is spelt %q, which reads back as %+v", tt.in, ref.Source(), again)
+		}
 	}
 }
 
@@ -116,6 +122,42 @@ func TestPushAndPull(t *testing.T) {
 	refuses(Client{AuthFiles: client.AuthFiles}, tag, "certificate")
 	tampering.Store(true)
 	refuses(client, tag, "sha256")
+}
+
+// Some registries count each GET of a manifest as a pull, and some give no digest for a HEAD.
+func TestDigestFetchesNoManifestIfItNeedNot(t *testing.T) {
+	var gets atomic.Int32
+	var hideDigest atomic.Bool
+	store := quietRegistry()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case !strings.Contains(r.URL.Path, "/manifests/"):
+		case r.Method == http.MethodGet:
+			gets.Add(1)
+		case r.Method == http.MethodHead && hideDigest.Load():
+			return
+		}
+		store.ServeHTTP(w, r)
+	}))
+	defer server.Close()
+	var client Client
+	dir := t.TempDir()
+	synth.Write(t, filepath.Join(dir, tree), synth.Client("6.1.0", "2.15.6")...)
+	ref := reference(t, server.Listener.Addr().String()+"/lustre:1")
+	if _, err := client.Digest(t.Context(), ref); !errors.Is(err, fs.ErrNotExist) || gets.Load() > 0 {
+		t.Errorf("a missing tag gives %v, after %d GETs", err, gets.Load())
+	}
+	want, err := client.Push(t.Context(), Content{Dir: dir, Kernels: []string{"6.1.0"}, Arch: "amd64"}, ref)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for hidden, wantGets := range map[bool]int32{false: 0, true: 1} {
+		gets.Store(0)
+		hideDigest.Store(hidden)
+		if got, err := client.Digest(t.Context(), ref); got != want || gets.Load() != wantGets {
+			t.Errorf("got %s, %v after %d GETs; want %s after %d", got, err, gets.Load(), want, wantGets)
+		}
+	}
 }
 
 func TestPlainHTTPIsRefused(t *testing.T) {

@@ -60,6 +60,14 @@ func isLoopback(host string) bool {
 
 func (r Reference) String() string { return r.ref.String() }
 
+// Source spells the reference as a configuration must, with the "http://" that [Reference.String] leaves out.
+func (r Reference) Source() string {
+	if r.plainHTTP && !isLoopback(r.ref.Context().RegistryStr()) {
+		return "http://" + r.String()
+	}
+	return r.String()
+}
+
 // Pinned reports whether the reference holds a digest, so that its content can never change.
 func (r Reference) Pinned() bool {
 	_, ok := r.ref.(name.Digest)

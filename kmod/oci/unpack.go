@@ -54,7 +54,7 @@ type unpacker struct {
 	written int64
 	files   int
 	layer   int
-	// layerOf says which layer each unpacked file came from.
+	// layerOf says which layer each unpacked file came from, counting from 1.
 	layerOf map[string]int
 }
 
@@ -100,7 +100,7 @@ func (u *unpacker) addArchive(blob io.Reader) error {
 }
 
 func (u *unpacker) addEntry(header *tar.Header, content io.Reader) error {
-	file := path.Clean(strings.TrimLeft(header.Name, "/"))
+	file := relative(header.Name)
 	if !filepath.IsLocal(file) || len(file) > maxPathSize {
 		return errors.New("the path leads out of the image, or is too long")
 	}
@@ -110,13 +110,24 @@ func (u *unpacker) addEntry(header *tar.Header, content io.Reader) error {
 		return u.hide(path.Clean(parent))
 	case whiteout:
 		return u.hide(parent + hidden)
-	case treeOf(file) == "" || !kmod.IsModuleFile(file):
+	case header.Typeflag == tar.TypeDir && u.layerOf[file] == 0:
 		return nil
+	}
+	// An entry replaces whatever was at its path, unless both are directories.
+	if err := u.hide(file); err != nil {
+		return err
+	}
+	switch original := relative(header.Linkname); {
+	case treeOf(file) == "" || !kmod.IsModuleFile(file):
 	case header.Typeflag == tar.TypeReg:
 		return u.write(file, header.Size, content)
+	case header.Typeflag == tar.TypeLink && u.layerOf[original] != 0 && original != file:
+		return u.copy(original, file)
 	}
-	return u.hide(file)
+	return nil
 }
+
+func relative(name string) string { return path.Clean(strings.TrimLeft(name, "/")) }
 
 // treeOf returns the directory of one kernel's modules that file lies in, or "".
 func treeOf(file string) string {
@@ -136,14 +147,33 @@ func (u *unpacker) hide(top string) error {
 		return nil // Nothing was unpacked there.
 	}
 	for file, layer := range u.layerOf {
-		if layer < u.layer && (top == "." || strings.HasPrefix(file+"/", top+"/")) {
-			delete(u.layerOf, file)
-			if err := os.Remove(filepath.Join(u.dir, file)); err != nil {
-				return err
-			}
+		if layer == u.layer || top != "." && !strings.HasPrefix(file+"/", top+"/") {
+			continue
+		}
+		delete(u.layerOf, file)
+		if err := os.Remove(filepath.Join(u.dir, file)); err != nil {
+			return err
+		}
+		// Directories that are now empty go too, since a file may take their place.
+		for dir := path.Dir(file); dir != "." && os.Remove(filepath.Join(u.dir, dir)) == nil; {
+			dir = path.Dir(dir)
 		}
 	}
 	return nil
+}
+
+// copy stands for a hard link. A real one would let a later layer change both files.
+func (u *unpacker) copy(original, file string) error {
+	f, err := os.Open(filepath.Join(u.dir, original))
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	return u.write(file, info.Size(), f)
 }
 
 func (u *unpacker) write(file string, size int64, content io.Reader) error {

@@ -15,7 +15,7 @@ import (
 
 const tree = "opt/lib/modules/6.1.0/"
 
-// layer makes an archive of empty files, but for a name like "link -> target".
+// layer makes an archive of empty files, but for a symbolic link like "link -> target" and a hard one like "link = target".
 func layer(names ...string) []byte {
 	var out bytes.Buffer
 	w := tar.NewWriter(&out)
@@ -23,6 +23,9 @@ func layer(names ...string) []byte {
 		header := &tar.Header{Name: name, Typeflag: tar.TypeReg}
 		if link, target, ok := strings.Cut(name, " -> "); ok {
 			header = &tar.Header{Name: link, Linkname: target, Typeflag: tar.TypeSymlink}
+		}
+		if link, target, ok := strings.Cut(name, " = "); ok {
+			header = &tar.Header{Name: link, Linkname: target, Typeflag: tar.TypeLink}
 		}
 		_ = w.WriteHeader(header)
 	}
@@ -60,6 +63,11 @@ func TestUnpack(t *testing.T) {
 		{"only modules", [][]byte{layer("bin/sh", "./"+tree+"a.ko", "/"+tree+"b.ko.xz", tree+"modules.dep", "tmp/c.ko")}, []string{"a.ko", "b.ko.xz"}},
 		{"links lead nowhere", [][]byte{layer(tree+"host -> ../../../../..", tree+"host/a.ko", tree+"b.ko -> /etc/passwd")}, []string{"host/a.ko"}},
 		{"a later layer deletes", [][]byte{layer(tree+"a.ko", tree+"d/b.ko", tree+"dd/c.ko"), layer(tree+".wh.a.ko", tree+".wh.d")}, []string{"dd/c.ko"}},
+		{"a hard link", [][]byte{layer(tree+"a.ko", tree+"b.ko = ./"+tree+"a.ko"), layer(tree + ".wh.a.ko")}, []string{"b.ko"}},
+		{"a hard link leads only to a module", [][]byte{layer("etc/passwd", tree+"a.ko = etc/passwd", tree+"b.ko = ../../etc/passwd")}, nil},
+		{"a file replaces a directory", [][]byte{layer(tree+"a.ko", tree+"d/b.ko"), layer(tree + "d")}, []string{"a.ko"}},
+		{"so does a link", [][]byte{layer(tree+"a.ko", tree+"d/b.ko"), layer(tree + "d -> e")}, []string{"a.ko"}},
+		{"so does a module", [][]byte{layer(tree + "a.ko/d/b.ko"), layer(tree + "a.ko")}, []string{"a.ko"}},
 		{"an opaque directory keeps its own layer", [][]byte{layer(tree + "a.ko"), layer(tree+"b.ko", tree+".wh..wh..opq")}, []string{"b.ko"}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
