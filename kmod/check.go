@@ -115,7 +115,7 @@ func (k *Kernel) checkSymbols(m *Module, set Set, found *Findings) *Problem {
 			complete = false
 		}
 	}
-	var own Symbols
+	var own kernelSymbols
 	foreign := m.Kernel() != k.Release
 	if foreign || k.Thorough {
 		if own = k.symvers(); own == nil {
@@ -124,22 +124,28 @@ func (k *Kernel) checkSymbols(m *Module, set Set, found *Findings) *Problem {
 	}
 	var differ, absent []string
 	unknown := false
-	for name, crc := range m.Needs {
-		if i := slices.IndexFunc(providers, func(p *Module) bool { _, ok := p.Exports[name]; return ok }); i >= 0 {
-			if theirs := providers[i].Exports[name]; theirs == 0 || theirs == crc {
-				continue
+	for _, name := range slices.Sorted(maps.Keys(m.Needs)) {
+		differs := func(theirs uint32) bool { return theirs != 0 && theirs != m.Needs[name] }
+		provider := slices.IndexFunc(providers, func(p *Module) bool { _, ok := p.Exports[name]; return ok })
+		switch symbol, known := own[name]; {
+		case provider >= 0:
+			if differs(providers[provider].Exports[name]) {
+				differ = append(differ, name)
 			}
-			differ = append(differ, name)
-		} else if theirs, ok := own[name]; ok && theirs != crc && theirs != 0 {
-			differ = append(differ, name)
-		} else if !ok && own != nil && complete {
+		case !known && own != nil && complete:
 			absent = append(absent, name)
-		} else if !ok {
+		case !known:
 			unknown = true
+		case k.running && slices.Contains(m.Depends, symbol.module) && set.Find(symbol.module) == nil:
+			// The module that exports it was loaded from elsewhere, so the kernel's list does not describe it.
+			unknown = true
+		case differs(symbol.crc):
+			differ = append(differ, name)
+		}
+		if why := own[name].outOfReach(m); foreign && why != "" && (provider < 0 || providers[provider].InTree) {
+			return k.mismatch(m, "symbol %s %s", name, why)
 		}
 	}
-	slices.Sort(differ)
-	slices.Sort(absent)
 	if len(differ) > 0 {
 		return k.disagreement(m, providers, differ)
 	}

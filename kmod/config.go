@@ -1,6 +1,7 @@
 package kmod
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -21,12 +22,14 @@ func ConfigDirs() []string {
 type Config struct {
 	settings    map[string]Settings
 	softDepends map[string]SoftDepends
-	// blocked says where a module is forbidden.
-	blocked map[string]string
+	// disabled and blacklisted say where a module is so. A blacklisted one may still be loaded as another's dependency.
+	disabled, blacklisted map[string]string
+	// strayWords are the words among a module's options that can name no parameter, each with where it stands.
+	strayWords map[string][]string
 }
 
 // ReadConfig reads modprobe.d and the kernel's command line, as modprobe does, with two differences.
-// A blacklisted module is forbidden even when it is asked for by name.
+// A blacklisted module of Lustre's is forbidden even when it is asked for by name.
 // An install command is never run, though one that only runs true or false forbids the module.
 func ReadConfig(root string) (*Config, error) {
 	files := map[string]string{}
@@ -67,21 +70,18 @@ func (c *Config) parse(file, text string) {
 		switch module, rest := canonical(words[1]), words[2:]; words[0] {
 		case "options":
 			for _, word := range rest {
-				c.setWord(module, word)
+				c.setWord(module, word, "in "+file)
 			}
 		case "blacklist":
-			c.block(module, "blacklisted in "+file)
+			put(&c.blacklisted, module, "blacklisted in "+file)
 		case "install":
 			if len(rest) == 1 && (path.Base(rest[0]) == "true" || path.Base(rest[0]) == "false") {
-				c.block(module, "disabled by an install line in "+file)
+				put(&c.disabled, module, "disabled by an install line in "+file)
 			}
 		case "softdep":
-			if c.softDepends == nil {
-				c.softDepends = map[string]SoftDepends{}
-			}
 			soft := c.softDepends[module]
 			soft.add(rest)
-			c.softDepends[module] = soft
+			put(&c.softDepends, module, soft)
 		}
 	}
 }
@@ -109,11 +109,15 @@ func (c *Config) parseCommandLine(line string) {
 		case word == "--":
 			return
 		case key == "modprobe.blacklist" || canonical(key) == "module_blacklist":
+			list := &c.blacklisted
+			if key != "modprobe.blacklist" { // The kernel itself refuses these.
+				list = &c.disabled
+			}
 			for name := range strings.SplitSeq(value, ",") {
-				c.block(canonical(name), fmt.Sprintf("blacklisted by %s on the kernel's command line", key))
+				put(list, canonical(name), fmt.Sprintf("blacklisted by %s on the kernel's command line", key))
 			}
 		case dotted:
-			c.setWord(module, word[len(module)+1:])
+			c.setWord(module, word[len(module)+1:], "on the kernel's command line")
 		}
 	}
 }
@@ -131,29 +135,38 @@ func splitWords(line string) []string {
 	return words
 }
 
-func (c *Config) setWord(module, word string) {
+func (c *Config) setWord(module, word, where string) {
 	name, value, ok := strings.Cut(word, "=")
+	// modprobe passes such a word on, and the kernel ignores it. Most are the rest of a value that lacks quotes.
+	if !parameterName.MatchString(canonical(name)) {
+		module = canonical(module)
+		put(&c.strayWords, module, append(c.strayWords[module], module+"."+word+" "+where))
+		return
+	}
 	if !ok {
 		value = "1" // A bare name switches a boolean on.
 	}
 	c.Set(module, name, value)
 }
 
-func (c *Config) block(module, why string) {
-	if c.blocked == nil {
-		c.blocked = map[string]string{}
+// put makes the map if there is none yet.
+func put[V any](byModule *map[string]V, module string, value V) {
+	if *byModule == nil {
+		*byModule = map[string]V{}
 	}
-	c.blocked[module] = why
+	(*byModule)[module] = value
+}
+
+// whyUnwanted says where a module is disabled or blacklisted, or is empty.
+func (c *Config) whyUnwanted(module string) string {
+	return cmp.Or(c.disabled[module], c.blacklisted[module])
 }
 
 // Set gives a parameter a value, in place of any earlier one. Quotes around the whole value are dropped.
 func (c *Config) Set(module, name, value string) {
 	module = canonical(module)
-	if c.settings == nil {
-		c.settings = map[string]Settings{}
-	}
 	if c.settings[module] == nil {
-		c.settings[module] = Settings{}
+		put(&c.settings, module, Settings{})
 	}
 	if len(value) >= 2 && value[0] == '"' && value[len(value)-1] == '"' {
 		value = value[1 : len(value)-1]

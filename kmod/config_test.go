@@ -48,7 +48,7 @@ func TestConfigPrecedence(t *testing.T) {
 		t.Errorf("got %v; want %v", c.Settings("lnet"), want)
 	}
 	for name, want := range map[string]bool{"some_thing": true, "kefalnd": true, "two": true, "ko2iblnd": false, "lnet": false} {
-		if got := c.blocked[name] != ""; got != want {
+		if got := c.whyUnwanted(name) != ""; got != want {
 			t.Errorf("%s is blocked: %t; want %t", name, got, want)
 		}
 	}

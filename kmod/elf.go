@@ -107,6 +107,15 @@ func (o *object) named(name string) ([]byte, error) {
 	return nil, nil
 }
 
+func (o *object) debugSize() (size int64) {
+	for _, s := range o.sections {
+		if strings.HasPrefix(strings.TrimPrefix(s.name, ".rela"), ".debug_") {
+			size += int64(s.size)
+		}
+	}
+	return size
+}
+
 func (o *object) arch() string {
 	switch o.machine {
 	case elf.EM_X86_64:

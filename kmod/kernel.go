@@ -57,14 +57,17 @@ type Kernel struct {
 	// sample is one of them, which shows the kernel's build options. It may be nil.
 	sample *Module
 	// symvers returns all of the kernel's symbols, or nil.
-	symvers func() Symbols
+	symvers func() kernelSymbols
 	// gathered returns those that its own modules use or export.
-	gathered func() Symbols
+	gathered func() kernelSymbols
+	// running means that it is the kernel that runs, whose sysfs is under root.
+	running bool
+	root    string
 }
 
 // NewKernel describes a kernel of which only the release is known.
 func NewKernel(release string) *Kernel {
-	k := &Kernel{Release: release, symvers: func() Symbols { return nil }}
+	k := &Kernel{Release: release, symvers: func() kernelSymbols { return nil }}
 	k.gathered = sync.OnceValue(k.gatherSymbols)
 	for mark, arch := range map[string]string{"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64", "ppc64le": "ppc64le"} {
 		if strings.Contains(release, mark) {
@@ -111,7 +114,7 @@ func (k *Kernel) UseSymvers(file string) error {
 	if len(symbols) == 0 {
 		return fmt.Errorf("%s lists no symbols; give the kernel's Module.symvers or symvers.gz", file)
 	}
-	k.symvers = func() Symbols { return symbols }
+	k.symvers = func() kernelSymbols { return symbols }
 	return nil
 }
 
@@ -136,7 +139,7 @@ func readKernel(root, release string, dirs ...string) (*Kernel, error) {
 		}
 		break
 	}
-	k.symvers = sync.OnceValue(func() Symbols {
+	k.symvers = sync.OnceValue(func() kernelSymbols {
 		for _, place := range places {
 			if text, err := readWithin(root, place); err == nil {
 				if symbols := parseSymvers(text); len(symbols) > 0 {
@@ -158,7 +161,8 @@ func RunningRelease(root string) (string, error) {
 	return release, nil
 }
 
-// RunningKernel describes the kernel that runs, with its policy.
+// RunningKernel describes the kernel that runs, with its policy. Where Lustre depends on a module that is loaded from
+// elsewhere than the kernel's tree, such as a vendor's RDMA stack, that module is taken as it is.
 func RunningKernel(root string) (*Kernel, error) {
 	release, err := RunningRelease(root)
 	if err != nil {
@@ -169,6 +173,8 @@ func RunningKernel(root string) (*Kernel, error) {
 		return nil, fmt.Errorf("read the modules of kernel %s: %w", release, err)
 	}
 	k.Arch, k.Policy = runtime.GOARCH, ReadPolicy(root)
+	k.running = true
+	k.root = root
 	return k, nil
 }
 
@@ -193,8 +199,8 @@ func (t *Tree) sample(release string) *Module {
 	return nil
 }
 
-func (k *Kernel) gatherSymbols() Symbols {
-	symbols := Symbols{}
+func (k *Kernel) gatherSymbols() kernelSymbols {
+	symbols := kernelSymbols{}
 	if k.sample == nil {
 		return symbols
 	}
@@ -205,7 +211,7 @@ func (k *Kernel) gatherSymbols() Symbols {
 	for _, m := range modules {
 		if m.InTree && m.Kernel() == k.Release {
 			for name, crc := range m.Needs {
-				symbols[name] = crc
+				symbols[name] = kernelSymbol{crc: crc}
 			}
 		}
 	}

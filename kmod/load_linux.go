@@ -158,7 +158,7 @@ func Unload(name string) error {
 	if name == "obdclass" && IsLoaded("/", name) {
 		awaitRCUCallbacks()
 	}
-	err := retryInterrupted(func() error { return unix.DeleteModule(canonical(name), unix.O_NONBLOCK) })
+	err := retryInterrupted(func() error { return unix.DeleteModule(loadedName("/", name), unix.O_NONBLOCK) })
 	switch {
 	case err == nil || errors.Is(err, unix.ENOENT):
 		return nil

@@ -15,7 +15,7 @@ type Loaded struct {
 
 // IsLoaded reports whether a module has finished loading, or is built in and shows in sysfs.
 func IsLoaded(root, name string) bool {
-	dir := filepath.Join("/", root, "sys/module", canonical(name))
+	dir := filepath.Join("/", root, sysfsDir(root, name))
 	state, err := os.ReadFile(filepath.Join(dir, "initstate"))
 	if err == nil {
 		return strings.TrimSpace(string(state)) == "live"
@@ -30,16 +30,28 @@ func IsLoaded(root, name string) bool {
 
 // ReadLoaded describes a module that is loaded.
 func ReadLoaded(root, name string) Loaded {
-	name = canonical(name)
-	return Loaded{Name: name, Version: kernelValue(root, "sys/module", name, "version"), SourceVersion: kernelValue(root, "sys/module", name, "srcversion")}
+	dir := sysfsDir(root, name)
+	return Loaded{Name: canonical(name), Version: kernelValue(root, dir, "version"), SourceVersion: kernelValue(root, dir, "srcversion")}
+}
+
+// sysfsDir is relative to root.
+func sysfsDir(root, name string) string { return "sys/module/" + loadedName(root, name) }
+
+// isLoadedFromElsewhere reports whether the kernel runs another build of a module than m, which is nil if no file is known.
+func isLoadedFromElsewhere(root, name string, m *Module) bool {
+	if !IsLoaded(root, name) {
+		return false
+	}
+	outOfTree := strings.Contains(kernelValue(root, sysfsDir(root, name), "taint"), "O")
+	return m == nil || m.InTree && outOfTree || m.SourceVersion != ReadLoaded(root, name).SourceVersion
 }
 
 // Holders returns the loaded modules that use a module.
 func Holders(root, name string) []string {
-	entries, _ := os.ReadDir(filepath.Join("/", root, "sys/module", canonical(name), "holders")) // None if it is not loaded.
+	entries, _ := os.ReadDir(filepath.Join("/", root, sysfsDir(root, name), "holders")) // None if it is not loaded.
 	names := make([]string, len(entries))
 	for i, entry := range entries {
-		names[i] = entry.Name()
+		names[i] = UsualName(entry.Name())
 	}
 	return names
 }
@@ -49,7 +61,7 @@ func ReadParameter(root, module, name string) (string, bool) {
 	if !parameterName.MatchString(canonical(module)) || !parameterName.MatchString(canonical(name)) {
 		return "", false
 	}
-	data, err := os.ReadFile(filepath.Join("/", root, "sys/module", canonical(module), "parameters", canonical(name)))
+	data, err := os.ReadFile(filepath.Join("/", root, sysfsDir(root, module), "parameters", canonical(name)))
 	if value := strings.TrimSpace(string(data)); value != "(null)" {
 		return value, err == nil
 	}

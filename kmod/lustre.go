@@ -111,6 +111,9 @@ func (k *Kernel) clientIn(b *Bundle, tree *Tree, drivers []string, config *Confi
 		r.trees = append(r.trees, k.tree)
 	}
 	r.pinned = func(name string) bool { return IsLustre(name) || slices.Contains(drivers, name) }
+	if k.running {
+		r.supplied = func(name string, file *Module) bool { return isLoadedFromElsewhere(k.root, name, file) }
+	}
 	likely := slices.Concat(networkModules, drivers, fileSystemModules)
 	modules, _ := tree.openAll(likely) // Resolving meets the errors again, and knows which matter.
 	for i, m := range modules {
@@ -138,6 +141,9 @@ func (k *Kernel) clientIn(b *Bundle, tree *Tree, drivers []string, config *Confi
 			continue
 		}
 		c.UnknownParameters = append(c.UnknownParameters, findings.UnknownParameters...)
+		for _, note := range findings.Unchecked {
+			c.unchecked("%s", note)
+		}
 		for _, step := range set {
 			if c.Network.Find(step.Name) == nil {
 				step.Optional = true
@@ -167,7 +173,7 @@ func (k *Kernel) fit(r *resolver, names []string) (Set, Findings, error) {
 		return nil, Findings{}, err
 	}
 	for _, step := range set {
-		if why := r.config.blocked[step.Name]; why != "" && !step.Optional {
+		if why := k.whyForbidden(r, step.Name); why != "" && !step.Optional {
 			return nil, Findings{}, &Problem{
 				Reason: ModuleLoadingDisabled, Module: step.Name, Message: step.Name + " is " + why,
 				Fix: "remove that entry, or have something else load the modules",
@@ -175,8 +181,23 @@ func (k *Kernel) fit(r *resolver, names []string) (Set, Findings, error) {
 		}
 	}
 	findings, err := k.Check(set)
+	for _, step := range set {
+		findings.UnknownParameters = append(findings.UnknownParameters, r.config.strayWords[step.Name]...)
+	}
 	for _, name := range assumed {
 		findings.unchecked("whether kernel %s has %s, as its own modules are not at hand", k.Release, name)
 	}
 	return set, findings, err
+}
+
+// whyForbidden is strict for Lustre's own modules. For those that they depend on it is as modprobe,
+// which heeds no blacklist there, and leaves a loaded module alone.
+func (k *Kernel) whyForbidden(r *resolver, name string) string {
+	switch {
+	case r.pinned(name):
+		return r.config.whyUnwanted(name)
+	case k.running && IsLoaded(k.root, name):
+		return ""
+	}
+	return r.config.disabled[name]
 }

@@ -127,7 +127,16 @@ func TestFindClientReasons(t *testing.T) {
 				synth.WriteFile(s, s.bundled(release, "osc.ko"), append(must(os.ReadFile(s.bundled(release, "osc.ko"))), 0))
 			},
 		},
-		{name: "blacklisted", setup: func(s *system) { s.config.parse("/etc/no.conf", "blacklist sunrpc") }, reason: ModuleLoadingDisabled, says: "/etc/no.conf"},
+		{name: "blacklisted", setup: func(s *system) { s.config.parse("/etc/no.conf", "blacklist lnet") }, reason: ModuleLoadingDisabled, says: "/etc/no.conf"},
+		{name: "a blacklist spares a dependency", setup: func(s *system) { s.config.parse("/etc/no.conf", "blacklist sunrpc") }},
+		{
+			name: "an install line does not", reason: ModuleLoadingDisabled, says: "/etc/no.conf",
+			setup: func(s *system) { s.config.parse("/etc/no.conf", "install sunrpc /bin/false\nblacklist sunrpc") },
+		},
+		{
+			name: "nor does the kernel's own blacklist", reason: ModuleLoadingDisabled, says: "command line",
+			setup: func(s *system) { s.config.parseCommandLine("module_blacklist=sunrpc") },
+		},
 		{name: "a driver's bad value", setup: func(s *system) { s.config.Set("ksocklnd", "credits", "2k") }, reason: ParameterRejected, says: "whole number"},
 		{name: "a quote in a value", setup: func(s *system) { s.config.Set("lnet", "label", `a" credits="1`) }, reason: ParameterRejected, says: "quotes"},
 		{name: "sig_enforce", setup: func(s *system) { s.policy.SignatureEnforced = true }, reason: SignatureRejected, says: "not signed"},
@@ -164,6 +173,57 @@ func TestAnotherKernelsBuildServesOnlyOnProof(t *testing.T) {
 	synth.WriteFile(t, s.tree+"/symvers.gz", synth.Symvers(symbols))
 	_, err = s.find()
 	wantProblem(t, err, NoModulesForKernel, "only for "+otherRelease)
+}
+
+func TestAnotherKernelsBuildMustReachItsSymbols(t *testing.T) {
+	for _, tt := range []struct{ name, ownerAndKind, imports, says string }{
+		{name: "still in the kernel", ownerAndKind: "vmlinux\tEXPORT_SYMBOL\t"},
+		{name: "moved to a module", ownerAndKind: "lib/print-k\tEXPORT_SYMBOL\t", says: "moved to the module print_k"},
+		{name: "moved to a namespace", ownerAndKind: "vmlinux\tEXPORT_SYMBOL_GPL\tPRINT", says: "namespace PRINT"},
+		{name: "in a namespace that it imports", ownerAndKind: "vmlinux\tEXPORT_SYMBOL_GPL\tPRINT", imports: "PRINT"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			s := newSystem(t)
+			s.put(release, func(m *synth.Module) {
+				m.Vermagic = otherRelease + " " + synth.Options
+				m.Info = append(m.Info, "import_ns="+tt.imports)
+			})
+			symvers := synth.Symvers(synth.KernelSymbols(release))
+			synth.WriteFile(t, s.tree+"/Module.symvers", strings.Replace(symvers, "printk\tvmlinux\tEXPORT_SYMBOL\t", "printk\t"+tt.ownerAndKind, 1))
+			if _, err := s.find(); tt.says == "" {
+				s.check(err)
+			} else {
+				wantProblem(t, err, KernelMismatch, tt.says)
+			}
+		})
+	}
+}
+
+func TestAStrayWordInModprobeDIsNamedAndPassedOver(t *testing.T) {
+	s := newSystem(t)
+	s.put(release, nil)
+	s.config.parse("/etc/modprobe.d/lnet.conf", "options lnet label=tcp(eth0), o2ib(ib0)")
+	c, err := s.find()
+	s.check(err)
+	if got := c.Network.Find("lnet").Settings.String(); got != `label="tcp(eth0),"` {
+		t.Errorf("lnet gets %s", got)
+	}
+	if want := []string{"lnet.o2ib(ib0) in /etc/modprobe.d/lnet.conf"}; !slices.Equal(c.UnknownParameters, want) {
+		t.Errorf("got %q; want %q", c.UnknownParameters, want)
+	}
+}
+
+func TestWhatIsUncheckedOfADriverIsListed(t *testing.T) {
+	s := newSystem(t)
+	s.put(release, func(m *synth.Module) {
+		if m.Name == "ksocklnd" {
+			m.Depends = append(m.Depends, "ipv6")
+		}
+	})
+	c := must(NewKernel(release).FindClient(must(OpenBundle(s.root, "/bundle", "the bundle")), []string{"ksocklnd"}, nil))
+	if !strings.Contains(strings.Join(c.Unchecked, "\n"), "has ipv6") {
+		t.Errorf("got %q", c.Unchecked)
+	}
 }
 
 func TestWeakUpdatesAreFollowedWithinTheRoot(t *testing.T) {

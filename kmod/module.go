@@ -40,6 +40,11 @@ type Module struct {
 	// Needs is nil for a module built without symbol versions.
 	Needs   Symbols `json:"-"`
 	Exports Symbols `json:"-"`
+	// DebugSize is how many of its bytes, decompressed, only a debugger needs.
+	DebugSize int64 `json:"-"`
+
+	// namespaces are those of symbols that it imports.
+	namespaces []string
 }
 
 // SoftDepends lists optional modules.
@@ -113,6 +118,7 @@ func parse(content image) (*Module, error) {
 		return nil, fmt.Errorf("its .modinfo is larger than the limit of %d MiB", maxInfoSize>>20)
 	}
 	m := &Module{Arch: o.arch(), Compression: content.compression, Signed: signature != nil, Signature: signature, Depends: []string{}}
+	m.DebugSize = o.debugSize()
 	if m.Needs, err = o.needs(); err != nil {
 		return nil, err
 	}
@@ -148,6 +154,8 @@ func (m *Module) readInfo(info string, defined []string) {
 			}
 		case "softdep":
 			m.SoftDepends.add(strings.Fields(value))
+		case "import_ns":
+			m.namespaces = append(m.namespaces, strings.Clone(value))
 		case "intree":
 			m.InTree = value == "Y"
 		case "parm", "parmtype":

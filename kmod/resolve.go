@@ -53,7 +53,9 @@ type resolver struct {
 	pinned func(name string) bool
 	// absent, if set, is told of a module that no tree has, which is then taken to be the kernel's.
 	absent func(name string)
-	read   map[string]*Module
+	// supplied, if set, reports whether the kernel already has a module, in place of the given file or of none.
+	supplied func(name string, file *Module) bool
+	read     map[string]*Module
 }
 
 func newResolver(config *Config, trees []*Tree) *resolver {
@@ -128,7 +130,7 @@ func (w *walk) visitOptional(wanted []string) (added []string) {
 			}
 		}
 		for _, name := range names {
-			if w.config.blocked[name] != "" {
+			if w.config.whyUnwanted(name) != "" {
 				continue
 			}
 			before := len(w.set)
@@ -151,8 +153,16 @@ func (w *walk) require(name string) {
 	}
 }
 
-// open returns nil and no error for a module that is built in.
+// open returns nil and no error for a module that is built in, or was loaded from elsewhere.
 func (r *resolver) open(name, neededBy string) (*Module, error) {
+	m, err := r.find(name, neededBy)
+	if r.supplied != nil && !r.pinned(name) && r.supplied(name, m) {
+		return nil, nil
+	}
+	return m, err
+}
+
+func (r *resolver) find(name, neededBy string) (*Module, error) {
 	if m := r.read[name]; m != nil {
 		return m, nil
 	}

@@ -3,7 +3,6 @@ package kmod
 import (
 	"debug/elf"
 	"errors"
-	"strconv"
 	"strings"
 )
 
@@ -130,17 +129,4 @@ func (o *object) checksum(index uint16, value uint64) uint32 {
 		return 0
 	}
 	return le.Uint32(s.content[value:])
-}
-
-// parseSymvers reads Module.symvers: a checksum, a symbol and its owner on each line.
-func parseSymvers(text string) Symbols {
-	symbols := Symbols{}
-	for line := range strings.Lines(decodeText(text)) {
-		if words := strings.Fields(line); len(words) >= 3 && strings.HasPrefix(words[0], "0x") {
-			if crc, err := strconv.ParseUint(words[0], 0, 32); err == nil {
-				symbols[words[1]] = uint32(crc)
-			}
-		}
-	}
-	return symbols
 }

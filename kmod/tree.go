@@ -65,6 +65,7 @@ func OpenTree(root, dir string) (*Tree, error) {
 			t.files[name] = file
 		}
 	}
+	t.linkRDMADriver()
 	return t, nil
 }
 
@@ -146,7 +147,7 @@ func (t *Tree) Names() []string { return slices.Sorted(maps.Keys(t.files)) }
 // Has reports whether the tree lists a module.
 func (t *Tree) Has(name string) bool { return t.files[canonical(name)] != "" }
 
-// Open reads one module. The error is a [*Problem].
+// Open reads one module, and gives it its [UsualName]. The error is a [*Problem].
 func (t *Tree) Open(name string) (*Module, error) {
 	file := t.files[canonical(name)]
 	if file == "" {
@@ -168,9 +169,10 @@ func (t *Tree) Open(name string) (*Module, error) {
 		}
 	case err != nil:
 		return nil, AsProblem(err)
-	case m.Name != canonical(name):
+	case UsualName(m.Name) != canonical(name):
 		return nil, damaged(where, fmt.Errorf("holds the module %q", m.Name))
 	}
+	m.Name = UsualName(m.Name)
 	return m, nil
 }
 

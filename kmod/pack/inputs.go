@@ -5,67 +5,18 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lustre-agent/lustre-agent/kmod"
-	"github.com/lustre-agent/lustre-agent/kmod/internal/rpm"
 )
 
-// Limits on one input.
-const (
-	maxEntries      = 500_000
-	maxUnpackedSize = 2 << 30
-	maxUnpacked     = 20_000
-)
-
-// IsRPM reports whether a file starts as an RPM package does, or is named like one.
-func IsRPM(file string) bool {
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	f, err := os.Open(file)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	magic := make([]byte, len(rpm.Magic))
-	_, _ = io.ReadFull(f, magic) // A short file does not match.
-	return string(magic) == rpm.Magic || strings.HasSuffix(file, ".rpm")
-}
-
-// Unpack writes the modules of an RPM package under dir, at their paths in the package, and returns those files.
-// After an error dir may hold a part: discard it.
-func Unpack(file, dir string) (modules []string, err error) {
-	f, err := os.Open(file)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	var total int64
-	err = rpm.Walk(f, func(name string, size int64, content io.Reader) error {
-		name = path.Clean(strings.TrimLeft(name, "/"))
-		switch total += size; {
-		case !kmod.IsModuleFile(name):
-			total -= size
-			return nil
-		case !filepath.IsLocal(name):
-			return fmt.Errorf("the path %.200q leads out of the package", name)
-		case size > kmod.MaxModuleSize || total > maxUnpackedSize || len(modules) >= maxUnpacked:
-			return fmt.Errorf("%.200q passes the limit of %d MiB a module, or of %d GiB or %d modules a package", name, kmod.MaxModuleSize>>20, maxUnpackedSize>>30, maxUnpacked)
-		}
-		modules = append(modules, filepath.Join(dir, name))
-		return writeFile(filepath.Join(dir, name), content)
-	})
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", file, err)
-	}
-	return modules, nil
-}
+// maxEntries limits the search of one input.
+const maxEntries = 500_000
 
 func writeFile(file string, content io.Reader) error {
 	if err := os.MkdirAll(filepath.Dir(file), 0o755); err != nil {
@@ -101,7 +52,7 @@ func filesUnder(input string, keep func(file string, entry fs.DirEntry) bool) ([
 	return files, nil
 }
 
-// inventory holds the module files of the inputs by name. Only those that a client needs are ever read.
+// inventory holds the module files of the inputs, by the names of the files. Most of a kernel's own are never read.
 type inventory struct {
 	files map[string][]string
 	// origins names the package that a file came from.
@@ -113,19 +64,19 @@ func collect(inputs []string, scratch string) (*inventory, error) {
 	for _, input := range inputs {
 		files, err := filesUnder(input, func(file string, _ fs.DirEntry) bool {
 			_, err := os.Stat(file) // The links in weak-updates may lead nowhere on this machine.
-			return err == nil && (kmod.IsModuleFile(file) || strings.HasSuffix(file, ".rpm") && !strings.HasSuffix(file, "src.rpm"))
+			return err == nil && (kmod.IsModuleFile(file) || isNamedLikeBinaryPackage(file))
 		})
 		if err != nil {
 			return nil, err
 		}
 		for _, file := range files {
 			modules := []string{file}
-			if IsRPM(file) {
+			if IsPackage(file) {
 				if modules, err = Unpack(file, filepath.Join(scratch, strconv.Itoa(len(inv.origins)))); err != nil {
 					return nil, err
 				}
 			} else if !kmod.IsModuleFile(file) {
-				return nil, fmt.Errorf("%s is neither a directory, an RPM package nor named like a module", file)
+				return nil, fmt.Errorf("%s is neither a directory, an RPM or Debian package, nor named like a module", file)
 			}
 			for _, module := range modules {
 				name := kmod.NameOf(module)
@@ -136,14 +87,34 @@ func collect(inputs []string, scratch string) (*inventory, error) {
 	return inv, nil
 }
 
-// open returns the builds of a module, keyed by kernel.
+// open returns the builds of a module, keyed by kernel. A file of the usual name counts before one of another.
 func (inv *inventory) open(name string) (map[string]*kmod.Module, error) {
+	builds := map[string]*kmod.Module{}
+	for fileName := range inv.files {
+		if kmod.UsualName(fileName) != name {
+			continue
+		}
+		found, err := inv.openFilesNamed(fileName)
+		if err != nil {
+			return nil, err
+		}
+		for release, m := range found {
+			if fileName == name || builds[release] == nil {
+				builds[release] = m
+			}
+		}
+	}
+	return builds, nil
+}
+
+func (inv *inventory) openFilesNamed(name string) (map[string]*kmod.Module, error) {
 	builds := map[string]*kmod.Module{}
 	for _, file := range inv.files[name] {
 		m, err := kmod.Open(file)
 		if err != nil {
 			return nil, errors.New(strings.Replace(err.Error(), file, inv.describe(file), 1))
 		}
+		m.Name = kmod.UsualName(m.Name)
 		if !kmod.IsRelease(m.Kernel()) {
 			return nil, fmt.Errorf("%s names %.80q as its kernel, which is no release", inv.describe(file), m.Kernel())
 		}
@@ -187,4 +158,36 @@ func (inv *inventory) clients() (map[string][]*kmod.Module, error) {
 		}
 	}
 	return clients, nil
+}
+
+// leftOut names the modules that were built for the same kernel as a client, and are neither part of it nor the kernel's own.
+func (inv *inventory) leftOut(client []*kmod.Module) []string {
+	isLeftOut := func(file string) bool {
+		isPacked := func(m *kmod.Module) bool { return kmod.NameOf(m.Path) == kmod.NameOf(file) || isSameFile(m.Path, file) }
+		if isKernelsOwn(file) || slices.ContainsFunc(client, isPacked) {
+			return false
+		}
+		m, err := kmod.Open(file)
+		return err != nil || m.Kernel() == client[0].Kernel()
+	}
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(inv.files)), func(name string) bool {
+		return !slices.ContainsFunc(inv.files[name], isLeftOut)
+	})
+}
+
+// isKernelsOwn reports whether a file is under RELEASE/kernel.
+func isKernelsOwn(file string) bool {
+	parts := strings.Split(file, "/")
+	for i, part := range parts[1:] {
+		if part == "kernel" && kmod.IsRelease(parts[i]) {
+			return true
+		}
+	}
+	return false
+}
+
+func isSameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }

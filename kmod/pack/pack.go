@@ -1,4 +1,4 @@
-// Package pack makes bundles of a Lustre client's modules from module trees and RPM packages, and signs modules in place.
+// Package pack makes bundles of a Lustre client's modules from module trees and packages, and signs modules in place.
 package pack
 
 import (
@@ -16,7 +16,7 @@ import (
 
 // Options say what goes into a bundle.
 type Options struct {
-	// Inputs are directories, module files and RPM packages. Directories are searched for the other two.
+	// Inputs are directories, module files, and RPM or Debian packages. Directories are searched for the other two.
 	Inputs []string
 	// Kernels are the releases to pack for; by default, all that the modules were built for.
 	// A release that has no build of its own gets one that is proved to fit it.
@@ -33,7 +33,9 @@ type Tree struct {
 	Arch    string   `json:"arch"`
 	Version string   `json:"version"`
 	Modules []string `json:"modules"`
-	// Notes say what could not be checked, and which drivers do not fit.
+	// LeftOut are the inputs' other modules for the kernel, such as a server's. The kernel's own are not listed.
+	LeftOut []string `json:"leftOut,omitempty"`
+	// Notes say what could not be checked, which drivers do not fit, and whether the modules are larger than they need be.
 	Notes []string `json:"notes"`
 }
 
@@ -77,6 +79,7 @@ func Bundle(dir string, options Options) ([]Tree, error) {
 		var tree Tree
 		for _, candidate := range slices.Backward(candidates) {
 			if tree, err = writeTree(filepath.Join(scratch, "new", release), release, clients[candidate], options); err == nil {
+				tree.LeftOut = inv.leftOut(clients[candidate])
 				break
 			}
 		}
@@ -134,8 +137,9 @@ func writeTree(dir, release string, modules []*kmod.Module, options Options) (Tr
 	}
 	tree := Tree{Kernel: release, Arch: modules[0].Arch, Notes: []string{}}
 	var drivers []string
+	var debugSize int64
 	for _, m := range modules {
-		if m.Name != kmod.NameOf(m.Path) {
+		if m.Name != kmod.UsualName(kmod.NameOf(m.Path)) {
 			return Tree{}, fmt.Errorf("%s holds the module %.80q; give the file its module's name", m.Path, m.Name)
 		}
 		data, err := os.ReadFile(m.Path)
@@ -148,7 +152,9 @@ func writeTree(dir, release string, modules []*kmod.Module, options Options) (Tr
 		if err != nil {
 			return Tree{}, err
 		}
-		if tree.Modules = append(tree.Modules, m.Name); strings.HasSuffix(m.Name, "lnd") {
+		debugSize += m.DebugSize
+		tree.Modules = append(tree.Modules, m.Name)
+		if strings.HasSuffix(m.Name, "lnd") {
 			drivers = append(drivers, m.Name)
 		}
 	}
@@ -179,6 +185,10 @@ func writeTree(dir, release string, modules []*kmod.Module, options Options) (Tr
 	}
 	if len(drivers) == 0 {
 		tree.Notes = append(tree.Notes, "there is no network driver, such as ksocklnd")
+	}
+	if mebibytes := debugSize >> 20; mebibytes > 0 {
+		tree.Notes = append(tree.Notes, fmt.Sprintf(
+			"the modules hold %d MiB of debug data, which every node fetches; strip --strip-debug removes it, and any signature too", mebibytes))
 	}
 	if err := writeDependencies(dir, release, modules, slices.Concat(client.Network, client.FileSystem)); err != nil {
 		return Tree{}, err

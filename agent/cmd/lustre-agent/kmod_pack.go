@@ -51,9 +51,9 @@ type packedImage struct {
 func newKmodPackCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pack INPUT... (--to-dir DIR | --to-image IMAGE | --to-archive FILE)",
-		Short: "Make a bundle or an image from module trees or RPM packages",
+		Short: "Make a bundle or an image from module trees or packages",
 		Long: "Make a bundle or an image of a Lustre client's modules, for every kernel that the inputs have modules for.\n" +
-			"An input is a directory, an RPM package or a module. Nothing is written unless each set is whole and of one version.",
+			"An input is a directory, an RPM or Debian package, or a module. Nothing is written unless each set is whole and of one version.",
 		Example: "  lustre-agent kmod pack kmod-lustre-client-*.rpm --to-image 'registry.example.com/lustre:2.15-" + oci.KernelPlaceholder + "'",
 		Args:    cobra.MinimumNArgs(1),
 	}
@@ -87,6 +87,9 @@ func newKmodPackCommand() *cobra.Command {
 		}
 		for _, tree := range report.Kernels {
 			fmt.Fprintf(out, "packed Lustre %s for kernel %s (%s): %d modules\n", printableLine(tree.Version), tree.Kernel, tree.Arch, len(tree.Modules))
+			if len(tree.LeftOut) > 0 {
+				fmt.Fprintln(out, "  left out: "+printableLine(strings.Join(tree.LeftOut, ", ")))
+			}
 			for _, note := range tree.Notes {
 				fmt.Fprintln(out, "  "+printableLine(note))
 			}
@@ -172,7 +175,7 @@ func (c *packCommand) push(ctx context.Context, trees []pack.Tree) (packedImage,
 		return packedImage{}, badInput(err)
 	}
 	digest, err := c.registry.Push(ctx, content, ref)
-	return packedImage{ref.String(), digest}, err
+	return packedImage{ref.Source(), digest}, err
 }
 
 func (c *packCommand) writeArchive(ctx context.Context, trees []pack.Tree) (packedImage, error) {

@@ -43,7 +43,7 @@ func newKmodVerifyCommand() *cobra.Command {
 		Use:   "verify [SOURCE...]",
 		Short: "Predict whether a kernel will load a Lustre client",
 		Long: "Predict whether a kernel will load a Lustre client, and if not, why. It loads nothing and needs no privilege.\n\n" +
-			"A source is a directory, an image, or RPM packages (taken together). With none, the modules under --root are meant.\n" +
+			"A source is a directory, an image, or RPM or Debian packages (taken together). With none, the modules under --root are meant.\n" +
 			"Without --kernel, the kernel is the running one with its policy and modprobe.d, or with --root each one installed there.\n" +
 			"Every source must fit every kernel.",
 		Example: "  lustre-agent kmod verify\n  lustre-agent kmod verify --kernel 5.14.0-427.68.1.el9_4.x86_64 --symvers Module.symvers kmod-lustre-client.rpm",
@@ -247,14 +247,14 @@ func (c *verifyCommand) openers(ctx context.Context, sources []string) (openers 
 			}
 		}
 		switch _, refErr := oci.ParseReference(source, "0.0"); {
-		case pack.IsRPM(source):
+		case pack.IsPackage(source):
 			if _, err := pack.Unpack(source, filepath.Join(c.scratch, "packages")); err != nil {
 				return nil, err
 			}
 			packages = append(packages, source)
 		case statErr == nil:
-			return nil, fmt.Errorf("%s is not a directory or an RPM package; for one module, use \"kmod inspect\"", source)
-		case !oci.IsImage(source) || strings.HasPrefix(source, ".") || strings.HasSuffix(source, ".rpm"):
+			return nil, fmt.Errorf("%s is not a directory, or an RPM or Debian package; for one module, use \"kmod inspect\"", source)
+		case !oci.IsImage(source) || strings.HasPrefix(source, ".") || strings.HasSuffix(source, ".rpm") || strings.HasSuffix(source, ".deb"):
 			return nil, statErr
 		case refErr != nil:
 			return nil, fmt.Errorf("there is no such file, and %w", refErr)

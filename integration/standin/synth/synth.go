@@ -25,6 +25,8 @@ type Module struct {
 	// Info holds more entries of .modinfo, such as "softdep=pre: crc32c".
 	Info           []string
 	Needs, Exports map[string]uint32
+	// DebugSize is the size of its debug data.
+	DebugSize int
 }
 
 // KernelSymbols returns the symbols of a kernel whose interface is called abi.
@@ -69,6 +71,13 @@ func Client(release, version string) []Module {
 	return modules
 }
 
+// Driver returns another network driver for that [Client].
+func Driver(release, version, name string) Module {
+	driver := Client(release, version)[2]
+	driver.Name = name
+	return driver
+}
+
 // Bytes returns the module's file.
 func (m Module) Bytes() []byte {
 	le := binary.LittleEndian
@@ -89,7 +98,7 @@ func (m Module) Bytes() []byte {
 		crcs = le.AppendUint32(crcs, m.Exports[name])
 	}
 
-	const sectionNames = "\x00.modinfo\x00__versions\x00__kcrctab\x00.symtab\x00.strtab\x00.shstrtab\x00"
+	const sectionNames = "\x00.modinfo\x00__versions\x00__kcrctab\x00.symtab\x00.strtab\x00.shstrtab\x00.debug_info\x00"
 	body, headers := make([]byte, 64), []elf.Section64{{}}
 	for _, s := range []struct {
 		name    string
@@ -102,6 +111,7 @@ func (m Module) Bytes() []byte {
 		{".symtab", elf.SHT_SYMTAB, symbols},
 		{".strtab", elf.SHT_STRTAB, names},
 		{".shstrtab", elf.SHT_STRTAB, []byte(sectionNames)},
+		{".debug_info", elf.SHT_PROGBITS, make([]byte, m.DebugSize)},
 	} {
 		headers = append(headers, elf.Section64{
 			Name: uint32(strings.Index(sectionNames, s.name)), Type: uint32(s.kind),
