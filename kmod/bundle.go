@@ -1,6 +1,7 @@
 package kmod
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,6 +20,10 @@ var moduleDirs = []string{BundleTrees, "lib/modules", "usr/lib/modules"}
 // It holds a tree for each under opt/lib/modules/RELEASE, lib/modules/RELEASE, usr/lib/modules/RELEASE or RELEASE.
 // Failing those, it is itself one tree.
 type Bundle struct {
+	// Signers, if there are any, are the certificates of which one must have signed each module that is taken from the bundle.
+	// That holds whether or not the kernel checks signatures.
+	Signers []*x509.Certificate
+
 	root, dir string
 	name      string
 	host      bool

@@ -174,5 +174,16 @@ func (c *Config) Set(module, name, value string) {
 	c.settings[module][canonical(name)] = value
 }
 
+// ReplaceSettings puts these, keyed by module, in place of all parameters.
+func (c *Config) ReplaceSettings(settings map[string]Settings) {
+	c.settings = nil
+	c.strayWords = nil
+	for module, parameters := range settings {
+		for name, value := range parameters {
+			c.Set(module, name, value)
+		}
+	}
+}
+
 // Settings returns a copy of a module's parameters.
 func (c *Config) Settings(module string) Settings { return maps.Clone(c.settings[canonical(module)]) }

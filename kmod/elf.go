@@ -3,6 +3,7 @@ package kmod
 import (
 	"debug/elf"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"strings"
@@ -105,6 +106,19 @@ func (o *object) named(name string) ([]byte, error) {
 		}
 	}
 	return nil, nil
+}
+
+// buildIDSection is in a module's file and, once it is loaded, in sysfs.
+const buildIDSection = ".note.gnu.build-id"
+
+// parseBuildID reads an ELF note: the sizes of its name and its content, its type, the name "GNU", and the content.
+func parseBuildID(note []byte) string {
+	const headerSize, maxSize = 16, 64
+	if len(note) < headerSize || string(note[12:headerSize]) != "GNU\x00" {
+		return ""
+	}
+	id := note[headerSize:]
+	return hex.EncodeToString(id[:min(uint32(len(id)), le.Uint32(note[4:]), maxSize)])
 }
 
 func (o *object) debugSize() (size int64) {

@@ -11,6 +11,8 @@ type Loaded struct {
 	Name          string
 	Version       string
 	SourceVersion string
+	// BuildID is empty if the module has none.
+	BuildID string
 }
 
 // IsLoaded reports whether a module has finished loading, or is built in and shows in sysfs.
@@ -31,7 +33,13 @@ func IsLoaded(root, name string) bool {
 // ReadLoaded describes a module that is loaded.
 func ReadLoaded(root, name string) Loaded {
 	dir := sysfsDir(root, name)
-	return Loaded{Name: canonical(name), Version: kernelValue(root, dir, "version"), SourceVersion: kernelValue(root, dir, "srcversion")}
+	note, _ := os.ReadFile(filepath.Join("/", root, dir, "notes", buildIDSection))
+	return Loaded{
+		Name:          canonical(name),
+		Version:       kernelValue(root, dir, "version"),
+		SourceVersion: kernelValue(root, dir, "srcversion"),
+		BuildID:       parseBuildID(note),
+	}
 }
 
 // sysfsDir is relative to root.

@@ -63,6 +63,9 @@ type Client struct {
 	FileSystem Set
 	// DriverProblems says why a wanted driver is not in Network.
 	DriverProblems map[string]*Problem
+	// Bundled has the modules that come from the bundle, each with its SHA-256 if the bundle lists that.
+	// It is empty for the host's own modules.
+	Bundled map[string]string
 	Findings
 }
 
@@ -103,10 +106,12 @@ func (k *Kernel) FindClient(b *Bundle, drivers []string, config *Config) (*Clien
 }
 
 func (k *Kernel) clientIn(b *Bundle, tree *Tree, drivers []string, config *Config) (*Client, error) {
-	if err := b.checkDigests(tree); err != nil {
+	digests, err := b.checkDigests(tree)
+	if err != nil {
 		return nil, err
 	}
 	r := newResolver(config, []*Tree{tree})
+	r.signers = b.Signers
 	if k.tree != nil && k.tree != tree {
 		r.trees = append(r.trees, k.tree)
 	}
@@ -158,6 +163,12 @@ func (k *Kernel) clientIn(b *Bundle, tree *Tree, drivers []string, config *Confi
 			early.Optional = false
 		}
 	}
+	c.Bundled = map[string]string{}
+	for _, step := range slices.Concat(c.Network, c.FileSystem) {
+		if !b.host && tree.Has(step.Name) {
+			c.Bundled[step.Name] = digests[tree.files[step.Name]]
+		}
+	}
 	slices.Sort(c.UnknownParameters)
 	c.UnknownParameters = slices.Compact(c.UnknownParameters)
 	return c, nil
@@ -179,6 +190,9 @@ func (k *Kernel) fit(r *resolver, names []string) (Set, Findings, error) {
 				Fix: "remove that entry, or have something else load the modules",
 			}
 		}
+	}
+	if err := r.checkSigners(set); err != nil {
+		return nil, Findings{}, err
 	}
 	findings, err := k.Check(set)
 	for _, step := range set {

@@ -61,14 +61,15 @@ func digestOf(file string) (string, error) {
 	return hex.EncodeToString(h.Sum(nil)), nil
 }
 
-// checkDigests passes a tree without a manifest. The host's trees are its package manager's to vouch for.
-func (b *Bundle) checkDigests(t *Tree) error {
+// checkDigests returns the digests by path. It passes a tree without a manifest, and the host's trees, which are its
+// package manager's to vouch for.
+func (b *Bundle) checkDigests(t *Tree) (map[string]string, error) {
 	if b.host {
-		return nil
+		return nil, nil
 	}
 	text, err := readWithin(t.root, t.dir, ManifestName)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return nil, nil
 	}
 	var m manifest
 	if err == nil {
@@ -78,7 +79,7 @@ func (b *Bundle) checkDigests(t *Tree) error {
 		err = fmt.Errorf("it has format %d, and this program reads format %d", m.Format, manifestFormat)
 	}
 	if err != nil {
-		return &Problem{Reason: ModuleDamaged, Message: fmt.Sprintf("%s: %v", path.Join(t.dir, ManifestName), err), Fix: "pack the bundle again", cause: err}
+		return nil, &Problem{Reason: ModuleDamaged, Message: fmt.Sprintf("%s: %v", path.Join(t.dir, ManifestName), err), Fix: "pack the bundle again", cause: err}
 	}
 	files := slices.Sorted(maps.Values(t.files))
 	errs := make([]error, len(files))
@@ -97,8 +98,8 @@ func (b *Bundle) checkDigests(t *Tree) error {
 	})
 	for i, err := range errs {
 		if err != nil {
-			return damaged(path.Join(t.dir, files[i]), err)
+			return nil, damaged(path.Join(t.dir, files[i]), err)
 		}
 	}
-	return nil
+	return m.SHA256, nil
 }

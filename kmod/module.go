@@ -18,6 +18,8 @@ type Module struct {
 	Version string `json:"version"`
 	// SourceVersion is a checksum of the module's sources. Modules with a Version have one.
 	SourceVersion string `json:"srcversion"`
+	// BuildID is the linker's checksum of its code, in hexadecimal. Stripping and signing leave it as it is. It may be empty.
+	BuildID string `json:"buildID,omitempty"`
 	// Vermagic is the kernel release that the module was built for, then that kernel's options.
 	Vermagic string `json:"vermagic"`
 	// Arch is spelt as GOARCH is.
@@ -118,6 +120,11 @@ func parse(content image) (*Module, error) {
 		return nil, fmt.Errorf("its .modinfo is larger than the limit of %d MiB", maxInfoSize>>20)
 	}
 	m := &Module{Arch: o.arch(), Compression: content.compression, Signed: signature != nil, Signature: signature, Depends: []string{}}
+	note, err := o.named(buildIDSection)
+	if err != nil {
+		return nil, err
+	}
+	m.BuildID = parseBuildID(note)
 	m.DebugSize = o.debugSize()
 	if m.Needs, err = o.needs(); err != nil {
 		return nil, err

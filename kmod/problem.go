@@ -34,6 +34,9 @@ type Problem struct {
 
 func (p *Problem) Error() string { return p.Message + "; " + p.Fix }
 
+// IsAbsence tells a bundle that has nothing for a kernel from one that has something wrong.
+func (p *Problem) IsAbsence() bool { return p.Reason == NoModulesForKernel && p.Module == "" }
+
 // Unwrap returns the system's error, if there was one.
 func (p *Problem) Unwrap() error { return p.cause }
 

@@ -1,6 +1,7 @@
 package kmod
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -55,7 +56,10 @@ type resolver struct {
 	absent func(name string)
 	// supplied, if set, reports whether the kernel already has a module, in place of the given file or of none.
 	supplied func(name string, file *Module) bool
-	read     map[string]*Module
+	// signers, if there are any, must have signed the first tree's modules. vouched are those that were found so.
+	signers []*x509.Certificate
+	vouched map[string]bool
+	read    map[string]*Module
 }
 
 func newResolver(config *Config, trees []*Tree) *resolver {

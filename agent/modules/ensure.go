@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
@@ -13,6 +14,7 @@ import (
 // pass is one call of Ensure or Plan.
 type pass struct {
 	*Manager
+	ctx    context.Context
 	wanted Wanted
 	layer  Layer
 	// acting is false when nothing on the host may change.
@@ -20,14 +22,14 @@ type pass struct {
 	// loaded are Lustre's modules in the kernel.
 	loaded map[string]kmod.Loaded
 	survey *survey
-	result Result
+	// kernels hold the names of all of a host's modules, so they are not kept for longer.
+	kernels map[target]*kmod.Kernel
+	result  Result
 }
 
-func (m *Manager) newPass(wanted Wanted, layer Layer, acting bool) *pass {
-	if m.state == nil {
-		m.state = m.readState()
-	}
-	p := &pass{Manager: m, wanted: wanted, layer: layer, acting: acting}
+func (m *Manager) newPass(ctx context.Context, wanted Wanted, layer Layer, acting bool) *pass {
+	m.readRecords()
+	p := &pass{Manager: m, ctx: ctx, wanted: wanted, layer: layer, acting: acting, kernels: map[target]*kmod.Kernel{}}
 	p.observe()
 	return p
 }
@@ -53,13 +55,17 @@ func (p *pass) missing(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { _, ok := p.loaded[name]; return ok })
 }
 
-func (p *pass) ensure(ctx context.Context, own func([]string) error) Result {
+func (p *pass) ensure(own func([]string) error) Result {
+	if p.acting {
+		p.trials.resume()
+		p.takeOverGood()
+	}
 	p.refreshSurvey(len(p.missing(p.required())) > 0)
 	var problem *kmod.Problem
 	if _, mixed := p.version(); mixed != nil {
 		problem = mixed
 	} else if !p.wanted.CheckOnly {
-		problem = p.supply(ctx, own)
+		problem = p.supply(own)
 	} else if missing := p.missing(p.required()); len(missing) > 0 {
 		problem = &kmod.Problem{
 			Reason:  waiting,
@@ -76,8 +82,21 @@ func (p *pass) ensure(ctx context.Context, own func([]string) error) Result {
 	} else {
 		p.describeLoaded()
 	}
-	p.survey.kernel = nil // It holds the names of all of the host's modules.
+	if p.acting {
+		p.noteOutcome()
+	}
 	return p.result
+}
+
+func (p *pass) noteOutcome() {
+	complete := p.result.Ready && p.layer == Client
+	if complete {
+		p.trials.afterLoad()
+		p.season()
+	}
+	if complete || !p.result.Ready {
+		p.images.setUrgent(!complete)
+	}
 }
 
 // version returns the version of Lustre that is loaded, if there is one and only one.
@@ -97,33 +116,34 @@ func (p *pass) version() (string, *kmod.Problem) {
 }
 
 // supply loads what is missing, from one source after another.
-func (p *pass) supply(ctx context.Context, own func([]string) error) *kmod.Problem {
+func (p *pass) supply(own func([]string) error) *kmod.Problem {
 	for {
 		needed := len(p.missing(p.required())) > 0
 		if !needed && !slices.ContainsFunc(p.missing(p.wanted.Drivers), func(d string) bool { return p.survey.driverFaults[d] == "" }) {
 			return nil
 		}
-		set, problem := p.choose(p.loaded)
-		if problem != nil && !needed {
-			p.blameDrivers(func(string) string { return problem.Message })
+		choice := p.choose(p.loaded)
+		set := choice.Set
+		if set == nil && !needed {
+			p.blameDrivers(func(string) string { return choice.Problem.Message })
 			return nil
-		} else if problem != nil {
+		} else if set == nil {
 			p.result.Restart = p.shouldRestart()
-			return problem
+			return choice.Problem
 		}
-		steps := set.missing(p.HostRoot, p.layer)
+		steps := p.filesToLoad(set)
 		if !p.acting {
 			p.pretend(set, steps)
 			return nil
 		}
-		skipped, problem := p.load(ctx, set, steps, own)
+		skipped, problem := p.load(set, steps, own)
 		switch {
 		case problem == nil:
 			p.blameDrivers(func(driver string) string {
 				if fault := skipped[driver]; fault != nil {
 					return fault.Error()
 				}
-				return set.driverFaults[driver]
+				return set.DriverFaults[driver]
 			})
 			if missing := p.missing(p.required()); len(missing) > 0 {
 				return &kmod.Problem{Reason: waiting, Message: "someone else is loading or unloading " + strings.Join(missing, ", "), Fix: "wait; if this lasts, read the kernel's log"}
@@ -138,6 +158,13 @@ func (p *pass) supply(ctx context.Context, own func([]string) error) *kmod.Probl
 	}
 }
 
+// filesToLoad returns the files of the layer, and of the one below, that are not in the kernel.
+func (p *pass) filesToLoad(set *modset.Set) []modset.File {
+	return slices.DeleteFunc(slices.Clone(set.Files), func(f modset.File) bool {
+		return f.Layer > modset.Layer(p.layer) || kmod.IsLoaded(p.HostRoot, f.Name)
+	})
+}
+
 // blameDrivers notes why drivers are missing, so that they are not sought again at every call.
 func (p *pass) blameDrivers(why func(driver string) string) {
 	for _, driver := range p.missing(p.wanted.Drivers) {
@@ -149,7 +176,7 @@ func (p *pass) blameDrivers(why func(driver string) string) {
 }
 
 // pretend reports a dry run as if the steps had been loaded.
-func (p *pass) pretend(set *moduleSet, steps []file) {
+func (p *pass) pretend(set *modset.Set, steps []modset.File) {
 	for _, f := range steps {
 		p.result.Loaded = append(p.result.Loaded, f.Name)
 		p.loaded[f.Name] = kmod.Loaded{Name: f.Name, Version: f.Version, SourceVersion: f.SourceVersion}
@@ -157,7 +184,7 @@ func (p *pass) pretend(set *moduleSet, steps []file) {
 	if len(steps) > 0 {
 		p.result.Origin, p.result.Version = set.Origin, set.Version
 	}
-	p.blameDrivers(func(driver string) string { return set.driverFaults[driver] })
+	p.blameDrivers(func(driver string) string { return set.DriverFaults[driver] })
 }
 
 // shouldRestart reports, once for each set, that only our own network layer stands in the way of that set.
@@ -165,11 +192,11 @@ func (p *pass) shouldRestart() bool {
 	if !p.acting || p.layer != Client || !p.ours() || len(p.missing(kmod.FileSystemModules())) < len(kmod.FileSystemModules()) {
 		return false
 	}
-	set, problem := p.choose(nil)
-	if problem != nil || p.survey.restartedFor == set.fingerprint() {
+	set := p.choose(nil).Set
+	if set == nil || p.survey.restartedFor == set.Fingerprint() {
 		return false
 	}
-	p.survey.restartedFor = set.fingerprint()
+	p.survey.restartedFor = set.Fingerprint()
 	return true
 }
 
@@ -216,9 +243,7 @@ func (p *pass) describeLoaded() {
 	if unknown := p.unknownParameters(); len(unknown) > 0 {
 		p.impair(snapshot.ParameterUnknown, "these parameters are set, but the modules have none of the name and the kernel ignores them: "+strings.Join(unknown, ", "))
 	}
-	if p.acting && p.layer == Client {
-		p.rememberGood()
-	}
+	p.warnOfWritableBundles()
 }
 
 func (p *pass) impair(reason snapshot.Reason, message string) {
@@ -227,13 +252,13 @@ func (p *pass) impair(reason snapshot.Reason, message string) {
 
 // unknownParameters adds to those of the set in use the ones of modules that it does not have at all.
 func (p *pass) unknownParameters() []string {
-	set, problem := p.choose(p.loaded)
-	if problem != nil {
+	set := p.choose(p.loaded).Set
+	if set == nil {
 		return nil
 	}
 	unknown := slices.Clone(set.Ignored)
 	for module, parameters := range p.wanted.Parameters {
-		if !kmod.IsLustre(module) && set.find(strings.ReplaceAll(module, "-", "_")) == nil {
+		if !kmod.IsLustre(module) && set.Find(strings.ReplaceAll(module, "-", "_")) == nil {
 			for name := range parameters {
 				unknown = append(unknown, module+"."+name)
 			}

@@ -7,38 +7,31 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
-	"runtime/debug"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/jsonfile"
-	"github.com/lustre-agent/lustre-agent/kmod"
 	"github.com/lustre-agent/lustre-agent/kmod/oci"
 )
 
 const (
-	pullDeadline = 15 * time.Minute
-	// pullPatience is how long a call waits for a pull that it has just started.
-	pullPatience = time.Second
-	// A failed pull is tried again after firstPullRetry, doubling up to maxPullRetry.
-	firstPullRetry = 5 * time.Second
-	maxPullRetry   = 5 * time.Minute
-	// tagLifetime is how long a tag is taken not to have moved.
-	tagLifetime = time.Hour
-	// maxCachedImages leaves room for a few bundles, each for the running kernel and the next.
-	maxCachedImages = 8
-	imageFormat     = 1
+	// maxSpareImages is how many images are kept beside those that the configuration names, for an edit that is undone.
+	maxSpareImages = 8
+	imageFormat    = 1
+	imageFile      = "image.json"
 )
 
-// imageCache keeps the modules of images on the host, one directory for each reference, and pulls in the background.
+// imageCache knows which of the store's bundles each reference stands for, and pulls in the background.
+//
+// It has a directory for each reference, with a record. The first release kept the modules there too. They are moved to
+// the store, and a link in their place lets that release find them after a roll-back.
 type imageCache struct {
 	dir, hostRoot string
+	store         *store
 	// secretDir is where the chart mounts the pull secret.
 	secretDir string
 	log       *slog.Logger
@@ -46,49 +39,19 @@ type imageCache struct {
 	mu      sync.Mutex
 	pulls   map[string]*pull
 	changes uint64
+	// urgent means that the node has no modules.
+	urgent bool
 }
 
-// pull is the latest attempt on one reference.
-type pull struct {
-	cancel    context.CancelFunc
-	done      chan struct{}
-	err       error
-	failures  int
-	notBefore time.Time
-	// announced is set once the end of the wait for a retry has renewed the survey.
-	announced bool
-	discarded bool
-}
-
-// imageRecord names the directory that holds what a reference stood for when it was last pulled.
+// imageRecord says what a reference stood for when it was last pulled.
 type imageRecord struct {
 	Format    int    `json:"format"`
 	Reference string `json:"reference"`
 	Digest    string `json:"digest"`
 }
 
-// cachedImage has a directory, or else a problem.
-type cachedImage struct {
-	name, dir string
-	problem   *kmod.Problem
-	pulling   bool
-}
-
-func newImageCache(dir, hostRoot string, log *slog.Logger) *imageCache {
-	return &imageCache{dir: dir, hostRoot: hostRoot, secretDir: "/secrets", log: log, pulls: map[string]*pull{}}
-}
-
-// generation changes when get may have something new to say or to do.
-func (c *imageCache) generation() uint64 {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, p := range c.pulls {
-		if p.done == nil && !p.announced && time.Now().After(p.notBefore) {
-			p.announced = true
-			c.changes++
-		}
-	}
-	return c.changes
+func newImageCache(dir, hostRoot string, store *store, log *slog.Logger) *imageCache {
+	return &imageCache{dir: dir, hostRoot: hostRoot, store: store, secretDir: "/secrets", log: log, pulls: map[string]*pull{}}
 }
 
 func (c *imageCache) home(name string) string {
@@ -96,104 +59,63 @@ func (c *imageCache) home(name string) string {
 	return filepath.Join(c.dir, hex.EncodeToString(sum[:12]))
 }
 
-func digestDir(home, digest string) string {
-	return filepath.Join(home, filepath.Base(strings.ReplaceAll(digest, ":", "-")))
+// recordedDigest is empty if the directory has no record that can be read.
+func recordedDigest(home string) string {
+	var record imageRecord
+	if readJSON(filepath.Join(home, imageFile), &record) != nil || record.Format != imageFormat {
+		return ""
+	}
+	return record.Digest
 }
 
 // cached returns the digest and the directory of what was last pulled, or nothing.
-func (c *imageCache) cached(name string) (digest, dir string) {
-	var record imageRecord
-	if readJSON(filepath.Join(c.home(name), "image.json"), &record) != nil || record.Format != imageFormat {
+func (c *imageCache) cached(name string, mayWrite bool) (digest, dir string) {
+	if digest = recordedDigest(c.home(name)); digest == "" {
 		return "", ""
 	}
-	if dir = digestDir(c.home(name), record.Digest); stampOf(dir) == "" {
+	dir = c.store.tree(digest)
+	old := filepath.Join(c.home(name), treeName(digest))
+	if info, err := os.Lstat(old); err == nil && info.IsDir() && (!mayWrite || c.moveToStore(name, digest, old) != nil) {
+		dir = old
+	}
+	if stampOf(dir) == "" {
 		return "", ""
 	}
-	return record.Digest, dir
+	return digest, dir
 }
 
-// get answers from the cache if it can, so that a reboot needs no registry.
-func (c *imageCache) get(source, release string, mayPull bool) cachedImage {
-	ref, err := oci.ParseReference(source, release)
+// moveToStore takes in an image that the first release pulled. Once the rename is done the record leads to the store,
+// so an interruption loses nothing.
+func (c *imageCache) moveToStore(name, digest, old string) error {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	if err := errors.Join(os.MkdirAll(c.store.dir, 0o700), os.RemoveAll(c.store.tree(digest))); err != nil {
+		return err
+	}
+	if err := os.Rename(old, c.store.tree(digest)); err != nil {
+		return err
+	}
+	_ = c.link(name, digest) // Only a roll-back would miss it.
+	return nil
+}
+
+// link makes a link to a bundle of the store, in place of any earlier image.
+func (c *imageCache) link(name, digest string) error {
+	home := c.home(name)
+	earlier, _ := filepath.Glob(filepath.Join(home, "sha256-*")) // The pattern is valid.
+	for _, path := range earlier {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	target, err := filepath.Rel(home, c.store.tree(digest))
 	if err != nil {
-		return cachedImage{problem: &kmod.Problem{Reason: kmod.NoModulesForKernel, Module: "lustre", Message: err.Error(), Fix: "correct modules.bundles"}}
+		return err
 	}
-	image := cachedImage{name: ref.String()}
-	var digest string
-	digest, image.dir = c.cached(image.name)
-	if mayPull && image.dir != "" {
-		now := time.Now()
-		_ = os.Chtimes(c.home(image.name), now, now) // Only the order of pruning rests on it.
-	}
-	if mayPull && (image.dir == "" || !ref.Pinned()) {
-		if started := c.start(ref, digest); started != nil && image.dir == "" {
-			select {
-			case <-started:
-				_, image.dir = c.cached(image.name)
-			case <-time.After(pullPatience):
-			}
-		}
-	}
-	if image.dir != "" {
-		return image
-	}
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch p := c.pulls[image.name]; {
-	case !mayPull:
-		image.problem = &kmod.Problem{Reason: waiting, Message: image.name + " would have to be pulled first", Fix: "let the agent run, and it pulls the image"}
-		image.pulling = true
-	case p == nil || p.err == nil:
-		image.problem = &kmod.Problem{Reason: waiting, Message: "pulling " + image.name, Fix: "wait for the registry"}
-		image.pulling = true
-	case errors.Is(p.err, fs.ErrNotExist):
-		image.problem = oci.Absent(ref, release, p.err)
-	default:
-		image.problem = c.pullProblem(image.name, p.err)
-	}
-	return image
+	return os.Symlink(target, filepath.Join(home, treeName(digest)))
 }
 
-// start begins a pull if one is due, and returns a channel that closes at its end. have is the cached digest.
-func (c *imageCache) start(ref oci.Reference, have string) <-chan struct{} {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	p := c.pulls[ref.String()]
-	if p == nil {
-		p = &pull{}
-		c.pulls[ref.String()] = p
-	}
-	if p.done != nil || time.Now().Before(p.notBefore) && (have != "" || p.err != nil) {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), pullDeadline)
-	done := make(chan struct{})
-	p.cancel, p.done = cancel, done
-	go func() {
-		defer close(done)
-		defer cancel()
-		changed, err := c.fetch(ctx, ref, have)
-		if changed {
-			debug.FreeOSMemory()
-		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		wait := tagLifetime
-		if p.err, p.done, p.announced = err, nil, false; err == nil {
-			p.failures = 0
-		} else if c.log.Warn("cannot pull modules", "image", ref.String(), "error", err); have == "" {
-			wait = min(firstPullRetry<<min(p.failures, 10), maxPullRetry)
-			p.failures++
-		}
-		p.notBefore = time.Now().Add(wait/2 + rand.N(wait/2)) // Spread, for all nodes ask the same registry.
-		if changed || have == "" {
-			c.changes++
-		}
-	}()
-	return done
-}
-
+// fetch pulls an image, unless it still has the digest of the copy that is cached.
 func (c *imageCache) fetch(ctx context.Context, ref oci.Reference, have string) (changed bool, err error) {
 	client := c.client(ref)
 	if have != "" {
@@ -201,62 +123,62 @@ func (c *imageCache) fetch(ctx context.Context, ref oci.Reference, have string) 
 			return false, err
 		}
 	}
-	home := c.home(ref.String())
-	partial := filepath.Join(home, "partial")
-	if err := errors.Join(os.RemoveAll(partial), os.MkdirAll(home, 0o700)); err != nil {
-		return false, err
-	}
-	defer os.Remove(home) // It goes only if it is empty.
-	defer os.RemoveAll(partial)
-	digest, err := client.Pull(ctx, ref, runtime.GOARCH, partial)
-	if err != nil {
-		return false, err
-	}
-	_ = filepath.WalkDir(partial, func(path string, _ fs.DirEntry, _ error) error {
-		labelAhead(c.hostRoot, path)
+	name := ref.String()
+	pull := func(dir string) (string, error) { return client.Pull(ctx, ref, runtime.GOARCH, dir) }
+	err = c.store.add(pull, func(digest string) error {
+		if err := jsonfile.WriteSynced(filepath.Join(c.home(name), imageFile), imageRecord{imageFormat, name, digest}); err != nil {
+			return err
+		}
+		_ = c.link(name, digest) // Only a roll-back would miss it.
+		c.log.Info("pulled modules", "image", name, "digest", digest)
 		return nil
 	})
-	dir := digestDir(home, digest)
-	if err := errors.Join(os.RemoveAll(dir), os.Rename(partial, dir)); err != nil {
-		return false, err
-	}
-	if err := jsonfile.Write(filepath.Join(home, "image.json"), imageRecord{imageFormat, ref.String(), digest}); err != nil {
-		return false, err
-	}
-	c.log.Info("pulled modules", "image", ref.String(), "digest", digest)
-	// What a moved tag stood for before is kept too, since that may be what is loaded.
-	removeOldest(home, 2)
-	removeOldest(c.dir, maxCachedImages)
-	return true, nil
+	return err == nil, err
 }
 
-// removeOldest leaves the newest subdirectories of dir. What it cannot remove waits for the next time.
-func removeOldest(dir string, keep int) {
-	entries, _ := os.ReadDir(dir)
-	var dirs []fs.FileInfo
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && info.IsDir() {
-			dirs = append(dirs, info)
+// names returns the references that a configuration's bundles stand for with these kernels.
+func (c *imageCache) names(bundles []string, kernels []target) (names []string) {
+	for _, bundle := range bundles {
+		for _, kernel := range kernels {
+			if ref, err := oci.ParseReference(bundle, kernel.Release); err == nil {
+				names = append(names, ref.String())
+			}
 		}
 	}
-	slices.SortFunc(dirs, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
-	for _, old := range dirs[min(keep, len(dirs)):] {
-		_ = os.RemoveAll(filepath.Join(dir, old.Name()))
-	}
+	return names
 }
 
-// discard drops a damaged image so that it is pulled again. It does so once: the damage may be the registry's too.
-func (c *imageCache) discard(image cachedImage) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.pulls[image.name] == nil {
-		c.pulls[image.name] = &pull{}
+// prune forgets all references but the named ones and the few that were used last, and returns the digests of the rest.
+func (c *imageCache) prune(named []string) (digests []string) {
+	isNamed := map[string]bool{}
+	for _, name := range named {
+		isNamed[c.home(name)] = true
 	}
-	p := c.pulls[image.name]
-	if p.discarded {
-		return false
+	entries, _ := os.ReadDir(c.dir) // There is none before the first pull.
+	var homes []fs.FileInfo
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			homes = append(homes, info)
+		}
 	}
-	p.discarded, p.notBefore = true, time.Time{}
-	c.changes++
-	return os.RemoveAll(image.dir) == nil
+	slices.SortFunc(homes, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	spares := 0
+	for _, info := range homes {
+		home := filepath.Join(c.dir, info.Name())
+		if !isNamed[home] {
+			spares++
+		}
+		if isNamed[home] || spares <= maxSpareImages {
+			digests = append(digests, recordedDigest(home))
+		} else {
+			_ = os.RemoveAll(home) // What stays waits for the next time.
+		}
+	}
+	return digests
+}
+
+// touch notes that an image was used. Only the order of pruning rests on it.
+func (c *imageCache) touch(name string) {
+	now := time.Now()
+	_ = os.Chtimes(c.home(name), now, now)
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
@@ -33,17 +33,28 @@ var loadCall = isolate.Register("load modules", func(set kmod.Set) (loadResponse
 })
 
 // load returns why optional files did not load, or why the set did not. A problem of the set's is recorded against it.
-func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func([]string) error) (map[string]*kmod.Problem, *kmod.Problem) {
-	if !slices.ContainsFunc(files, func(f file) bool { return !f.Optional || kmod.IsLustre(f.Name) }) {
+func (p *pass) load(set *modset.Set, files []modset.File, own func([]string) error) (map[string]*kmod.Problem, *kmod.Problem) {
+	if !slices.ContainsFunc(files, func(f modset.File) bool { return !f.Optional || kmod.IsLustre(f.Name) }) {
 		return nil, nil
 	}
-	// The child has another root, and finds our files through ours.
-	ourRoot := fmt.Sprintf("/proc/%d/root", os.Getpid())
-	paths := p.loadablePaths(files)
+	ready, err := p.prepare(set, files)
 	defer os.RemoveAll(p.copiesDir())
+	switch {
+	case err != nil:
+		p.survey.made = time.Time{} // The files may have changed.
+		return nil, &kmod.Problem{
+			Reason: waiting, Message: fmt.Sprintf("cannot copy Lustre %s from %s to load it: %v", set.Version, set.Origin, err),
+			Fix: "check that the state directory has room; it is tried again",
+		}
+	case ready.Problem != nil:
+		return nil, p.refuse(set, ready.Problem)
+	}
+	for _, warning := range ready.Warnings {
+		p.Log.Warn(warning)
+	}
 	steps := make(kmod.Set, len(files))
 	for i, f := range files {
-		module := &kmod.Module{Name: f.Name, Path: ourRoot + paths[i], Depends: f.Depends}
+		module := &kmod.Module{Name: f.Name, Path: ready.Paths[i], Depends: f.Depends}
 		steps[i] = kmod.Step{Module: module, After: f.After, Optional: f.Optional, Settings: f.Settings}
 	}
 	if err := own(steps.Names()); err != nil {
@@ -51,12 +62,16 @@ func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func(
 	}
 	p.state.aboutToLoad(set, files, p.HostRoot)
 	p.saveState()
+	p.trials.beforeLoad(set.ID(), p.state.Boot)
 
-	ctx, cancel := context.WithTimeout(ctx, kernelDeadline)
+	ctx, cancel := context.WithTimeout(p.ctx, kernelDeadline)
 	defer cancel()
-	response, err := loadCall.Do(ctx, p.Pool, "", steps)
+	response, err := p.insert(ctx, p.Pool, "", steps)
 	p.observe()
 	p.survey.confirmed = p.now()
+	if err == nil {
+		p.trials.afterLoad()
+	}
 	if err != nil {
 		return nil, &kmod.Problem{
 			Reason: waiting, Message: fmt.Sprintf("loading Lustre %s from %s has not finished: %v", set.Version, set.Origin, err),
@@ -72,15 +87,12 @@ func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func(
 	if len(response.Loaded) < len(files) {
 		p.forgetLoaded(slices.DeleteFunc(steps.Names(), func(name string) bool { return slices.Contains(response.Loaded, name) }))
 	}
-	if problem := response.Problem; problem != nil {
-		problem.Message = fmt.Sprintf("from %s: %s", set.Origin, strings.ReplaceAll(problem.Message, ourRoot, ""))
-		p.Log.Warn("modules did not load", "origin", set.Origin, "reason", problem.Reason, "cause", problem.Message)
-		p.state.Failures[set.fingerprint()] = &failure{Problem: problem, Time: p.now()}
-		p.saveState()
-		return nil, problem
+	if response.Problem != nil {
+		p.trials.drop()
+		return nil, p.refuse(set, response.Problem)
 	}
-	if p.layer == Client && p.state.failure(set) != nil {
-		delete(p.state.Failures, set.fingerprint())
+	if _, failed := p.state.Failures[set.Fingerprint()]; failed && p.layer == Client {
+		delete(p.state.Failures, set.Fingerprint())
 		p.saveState()
 	}
 	if len(response.Loaded) > 0 {
@@ -89,9 +101,18 @@ func (p *pass) load(ctx context.Context, set *moduleSet, files []file, own func(
 	return response.Skipped, nil
 }
 
+// refuse records a problem against a set, for the rest of this boot.
+func (p *pass) refuse(set *modset.Set, problem *kmod.Problem) *kmod.Problem {
+	problem.Message = fmt.Sprintf("from %s: %s", set.Origin, strings.ReplaceAll(problem.Message, ourRoot(), ""))
+	p.Log.Warn("modules did not load", "origin", set.Origin, "reason", problem.Reason, "cause", problem.Message)
+	p.state.Failures[set.Fingerprint()] = modset.Refusal{Problem: problem, Time: p.now()}
+	p.saveState()
+	return problem
+}
+
 // driverSpoils returns a driver's refusal if it counts against the whole set: when a parameter is at fault, or when
-// the last good set had a driver that worked and this one differs from it.
-func (p *pass) driverSpoils(set *moduleSet, skipped map[string]*kmod.Problem) *kmod.Problem {
+// another set is kept in which the driver worked.
+func (p *pass) driverSpoils(set *modset.Set, skipped map[string]*kmod.Problem) *kmod.Problem {
 	for _, driver := range p.wanted.Drivers {
 		problem := skipped[driver]
 		if problem == nil {
@@ -100,8 +121,9 @@ func (p *pass) driverSpoils(set *moduleSet, skipped map[string]*kmod.Problem) *k
 		if problem.Reason == kmod.ParameterRejected {
 			return problem
 		}
-		if good := p.lastGood(); good != nil {
-			if was, now := good.find(driver), set.find(driver); was != nil && (was.Stamp != now.Stamp || !maps.Equal(was.Settings, now.Settings)) {
+		for _, kept := range p.kept.Sets {
+			good := p.offer(source{modset.Kept, kept.ID}, p.running()).Set
+			if good != nil && good.Find(driver) != nil && good.ID() != set.ID() {
 				return problem
 			}
 		}
@@ -121,16 +143,14 @@ func (m *Manager) Unload(ctx context.Context, layer Layer, owned []string) (unlo
 	if len(names) == 0 {
 		return nil, nil
 	}
-	if s := m.surveys[mode{acting: true}]; s != nil && s.upgradePending {
-		m.keepGood()
-	}
 	ctx, cancel := context.WithTimeout(ctx, kernelDeadline)
 	defer cancel()
 	unloaded, err = unloadCall.Do(ctx, m.Pool, "", names)
-	if m.state == nil {
-		m.state = m.readState()
-	}
+	m.readRecords()
 	m.forgetLoaded(unloaded)
+	if slices.Contains(unloaded, "lnet") {
+		m.trials.drop()
+	}
 	return unloaded, err
 }
 

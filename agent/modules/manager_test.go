@@ -30,6 +30,9 @@ type host struct {
 	*Manager
 	root, tree string
 	clock      time.Time
+	boots      int
+	// starts, if set, is told of each module that is about to start. An error stands for a kernel that never came back.
+	starts func(*kmod.Module) error
 }
 
 func newHost(t *testing.T) *host {
@@ -43,6 +46,7 @@ func newHost(t *testing.T) *host {
 func (h *host) restart() {
 	h.Manager = New(Options{HostRoot: h.root, StateDir: filepath.Join(h.root, "state")})
 	h.now = func() time.Time { return h.clock }
+	h.insert = h.insertIntoSysfs
 	h.Cleanup(h.images.stop)
 }
 
@@ -246,7 +250,7 @@ func TestImages(t *testing.T) {
 	h.await(wanted, func(r Result) bool { return wouldLoad(r) && len(r.NextKernels) == 1 && r.NextKernels[0].Usable })
 
 	h.images.stop()
-	files, _ := filepath.Glob(filepath.Join(h.dir, "images/*/*", kmod.BundleTrees, running, "lnet.ko"))
+	files, _ := filepath.Glob(filepath.Join(h.dir, "store/*", kmod.BundleTrees, running, "lnet.ko"))
 	synth.WriteFile(t, files[0], "damaged in the cache")
 	h.restart()
 	h.await(wanted, wouldLoad)
@@ -273,16 +277,11 @@ func TestImages(t *testing.T) {
 // stop ends the pulls under way and waits for them.
 func (c *imageCache) stop() {
 	c.mu.Lock()
-	var running []chan struct{}
 	for _, p := range c.pulls {
 		if p.done != nil {
 			p.cancel()
-			running = append(running, p.done)
 		}
 	}
-	c.pulls = map[string]*pull{}
 	c.mu.Unlock()
-	for _, done := range running {
-		<-done
-	}
+	c.wait()
 }

@@ -6,17 +6,15 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
-	"github.com/lustre-agent/lustre-agent/kmod/oci"
 )
 
 // stagedDeployment is where ostree names the deployment that it will make the default at shutdown.
 const stagedDeployment = "/run/ostree/staged-deployment"
-
-// installedKernel is a kernel and the root, as this process sees it, of the system that it would boot.
-type installedKernel struct{ release, system string }
 
 // nextKernels says whether each kernel that the node may boot next has modules. It pulls the images for them,
 // so that the reboot needs no registry.
@@ -27,72 +25,64 @@ func (p *pass) nextKernels() []snapshot.NextKernel {
 		return s.next
 	}
 	kernels := p.installedKernels()
-	s.next, s.bundleKernels, s.nextKnown = nil, p.bundleKernels(), true
+	s.next = nil
+	s.nextKnown = true
+	s.bundleKernels = p.bundleKernels()
+	if p.acting {
+		defer p.collectGarbage(kernels)
+	}
 	// Whoever loads modules from elsewhere, as KMM does, will also have to find the next ones.
-	if len(kernels) == 0 || p.wanted.CheckOnly && !slices.Contains(kmod.HostBundle(p.HostRoot).LustreKernels(), s.release) {
+	if p.wanted.CheckOnly && (len(kernels) == 0 || !slices.Contains(kmod.HostBundle(p.HostRoot).LustreKernels(), s.release)) {
 		return nil
 	}
-	for _, installed := range kernels {
-		if next, known := p.judge(installed); known {
+	for _, kernel := range kernels {
+		if next, sure := p.judge(kernel); sure {
+			s.next = append(s.next, next)
+		}
+	}
+	// The running kernel may boot next too. It is worth a word only if its modules could not be had again.
+	_, hasLustre := p.loaded["lustre"]
+	listed := slices.ContainsFunc(kernels, func(k target) bool { return k.Release == s.release })
+	if hasLustre && p.ours() && !listed && !kmod.ReadPolicy(p.HostRoot).LoadingDisabled {
+		if next, sure := p.judge(p.running()); sure && !next.Usable {
 			s.next = append(s.next, next)
 		}
 	}
 	return s.next
 }
 
-// bundleKernels lists the newest kernels that the bundle directories have Lustre for.
-func (p *pass) bundleKernels() (releases []string) {
-	const most = 16
-	for _, source := range p.wanted.Bundles {
-		if oci.IsImage(source) {
-			continue
-		}
-		if bundle, err := kmod.OpenBundle(p.HostRoot, source, source); err == nil {
-			releases = append(releases, bundle.LustreKernels()...)
-		}
-	}
-	slices.SortFunc(releases, kmod.CompareReleases)
-	releases = slices.Compact(releases)
-	return releases[max(0, len(releases)-most):]
-}
-
 // judge is not sure while an image is on its way. The end of the pull renews the survey.
-func (p *pass) judge(installed installedKernel) (next snapshot.NextKernel, sure bool) {
-	next.Release = installed.release
-	kernel, err := kmod.ReadKernel(installed.system, installed.release)
-	if err != nil {
-		next.Message = err.Error()
-		return next, true
-	}
-	kernel.Policy = kmod.ReadPolicy(p.HostRoot)
-	kernel.Policy.LoadingDisabled = false // A reboot clears it.
-	var problems []*kmod.Problem
-	for _, source := range p.sources() {
-		switch o := p.examine(source, kernel, installed.system); {
-		case o.pulling:
-			return next, false
-		case o.problem != nil:
-			problems = append(problems, o.problem)
-		case p.lostDriver(o.set) != "": // The boot would settle for this set.
-			next.Message = o.set.driverFaults[p.lostDriver(o.set)]
-			return next, true
-		default:
-			next.Usable, next.Message = true, fmt.Sprintf("Lustre %s, from %s", o.set.Version, o.set.Origin)
-			return next, true
+func (p *pass) judge(kernel target) (next snapshot.NextKernel, sure bool) {
+	next.Release = kernel.Release
+	choice := modset.Choose(p.offers(kernel), modset.Facts{Now: p.now(), Crashes: p.trials.crashes()})
+	switch set := choice.Set; {
+	case choice.Coming:
+		return next, false
+	case set == nil:
+		next.Message = choice.Problem.Error()
+	case p.lostDriver(set) != "":
+		next.Message = set.DriverFaults[p.lostDriver(set)]
+	default:
+		next.Usable = true
+		next.Message = fmt.Sprintf("Lustre %s, from %s", set.Version, set.Origin)
+		if choice.Kind == modset.Kept {
+			next.Message = "the agent's copy of " + next.Message
+		}
+		if len(set.Unchecked) > 0 {
+			next.Message += "; not checked: " + strings.Join(set.Unchecked, "; ")
 		}
 	}
-	next.Message = summarize(problems).Error()
 	return next, true
 }
 
 // installedKernels finds newer kernels in /lib/modules and in ostree's deployments, and any that is staged:
 // a staged image may have the same kernel as this one, and no Lustre.
-func (p *pass) installedKernels() (kernels []installedKernel) {
+func (p *pass) installedKernels() (kernels []target) {
 	add := func(system string, staged bool) {
 		for _, release := range kmod.InstalledKernels(system) {
 			if (staged || kmod.CompareReleases(release, p.survey.release) > 0) &&
-				!slices.ContainsFunc(kernels, func(k installedKernel) bool { return k.release == release }) {
-				kernels = append(kernels, installedKernel{release, system})
+				!slices.ContainsFunc(kernels, func(k target) bool { return k.Release == release }) {
+				kernels = append(kernels, target{release, system})
 			}
 		}
 	}

@@ -1,10 +1,12 @@
 package modules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
@@ -12,7 +14,6 @@ import (
 // pending compares what is loaded with what a fresh boot would load. It is nil if they agree.
 func (p *pass) pending() *snapshot.PendingUpgrade {
 	pending := p.difference()
-	p.survey.upgradePending = pending != nil
 	switch {
 	case pending == nil || pending.Failed:
 	case !p.ours():
@@ -25,57 +26,63 @@ func (p *pass) pending() *snapshot.PendingUpgrade {
 }
 
 func (p *pass) difference() *snapshot.PendingUpgrade {
-	var refused *snapshot.PendingUpgrade
-	hostUnfit := false
-	refuse := func(version string, problem *kmod.Problem) {
-		if refused == nil {
-			refused = &snapshot.PendingUpgrade{
-				Version: version, Failed: true,
-				Message: fmt.Sprintf("the wanted modules cannot be used (%s), so those that are loaded stay: %v", problem.Reason, problem),
-			}
-		}
+	choice := p.choose(nil)
+	set := choice.Set
+	switch {
+	case choice.Coming:
+		return p.firstRefusal(choice.PassedOver)
+	case set == nil || choice.Kind == modset.Kept:
+		return cmp.Or(p.firstRefusal(choice.PassedOver), p.firstEmptyImage(choice.PassedOver), p.changeTo(p.loadedWithWantedSettings()))
+	case p.changeTo(set) == nil:
+		// An unfit tree on the host is the usual reason to have a bundle, and no news while that one serves.
+		return p.firstRefusal(slices.DeleteFunc(choice.PassedOver, func(o modset.Offer) bool {
+			return o.Kind == modset.Host && (o.Set == nil || len(o.Set.DriverFaults) > 0)
+		}))
+	case choice.LastResort:
+		return refused(choice.Offer)
+	case p.lostDriver(set) != "":
+		return refused(modset.Offer{Set: set, Problem: set.DriverProblem()})
 	}
-	for _, source := range p.sources() {
-		o := p.offer(source)
+	return p.changeTo(set)
+}
+
+func refused(o modset.Offer) *snapshot.PendingUpgrade {
+	pending := &snapshot.PendingUpgrade{
+		Failed:  true,
+		Message: fmt.Sprintf("the wanted modules cannot be used (%s), so those that are loaded stay: %v", o.Problem.Reason, o.Problem),
+	}
+	if o.Set != nil {
+		pending.Version = o.Set.Version
+	}
+	return pending
+}
+
+// firstRefusal describes the first source that has something other than what is loaded, and cannot be used.
+func (p *pass) firstRefusal(passedOver []modset.Offer) *snapshot.PendingUpgrade {
+	for _, o := range passedOver {
 		switch {
-		case o.pulling:
-			return refused
-		case o.problem != nil && isAbsence(o.problem):
-		case o.problem != nil && o.problem.Reason == kmod.ModuleLoadingDisabled && (!p.ours() || kmod.ReadPolicy(p.HostRoot).LoadingDisabled):
+		case o.Empty, o.Set != nil && p.changeTo(o.Set) == nil:
+		case o.Problem.Reason == kmod.ModuleLoadingDisabled && (!p.ours() || kmod.ReadPolicy(p.HostRoot).LoadingDisabled):
 			// A hardened host loads its modules first, and then forbids loading.
-		case o.problem != nil:
-			refuse("", o.problem)
-			hostUnfit = hostUnfit || source == hostSource
 		default:
-			change := p.changeTo(o.set)
-			if failure := p.state.failure(o.set); failure != nil && change != nil {
-				refuse(o.set.Version, failure.Problem)
-				continue
-			}
-			if lost := p.lostDriver(o.set); lost != "" && change != nil {
-				refuse(o.set.Version, &kmod.Problem{Reason: kmod.Reason(snapshot.NetworkDriverMissing), Message: o.set.driverFaults[lost], Fix: lost + " is in use"})
-				continue
-			}
-			if change != nil {
-				return change
-			}
-			// An unfit tree on the host is the usual reason to have a bundle, and no news while that one serves.
-			if hostUnfit {
-				return nil
-			}
-			return refused
+			return refused(o)
 		}
 	}
-	if refused != nil {
-		return refused
+	return nil
+}
+
+// firstEmptyImage describes an image that has nothing for the running kernel, as when its tag has moved.
+func (p *pass) firstEmptyImage(passedOver []modset.Offer) *snapshot.PendingUpgrade {
+	if i := slices.IndexFunc(passedOver, func(o modset.Offer) bool { return o.Kind == modset.Image && o.Empty }); i >= 0 && p.ours() {
+		return refused(passedOver[i])
 	}
-	return p.changeTo(p.loadedWithWantedSettings())
+	return nil
 }
 
 // lostDriver returns a wanted driver that is loaded and that a set lacks, or "".
-func (p *pass) lostDriver(set *moduleSet) string {
+func (p *pass) lostDriver(set *modset.Set) string {
 	for _, driver := range p.wanted.Drivers {
-		if _, loaded := p.loaded[driver]; loaded && set.driverFaults[driver] != "" {
+		if _, loaded := p.loaded[driver]; loaded && set.DriverFaults[driver] != "" {
 			return driver
 		}
 	}
@@ -83,23 +90,23 @@ func (p *pass) lostDriver(set *moduleSet) string {
 }
 
 // loadedWithWantedSettings stands in for a set when no source has the loaded modules.
-func (p *pass) loadedWithWantedSettings() *moduleSet {
-	set := &moduleSet{}
-	config, err := p.config()
+func (p *pass) loadedWithWantedSettings() *modset.Set {
+	set := &modset.Set{}
+	config, err := p.question(p.running()).config()
 	if err != nil || p.ours() { // With nothing to load in their place, ours must not be unloaded.
 		return set
 	}
 	for name, module := range p.loaded {
-		set.Files = append(set.Files, file{Name: name, Version: module.Version, SourceVersion: module.SourceVersion, Settings: config.Settings(name)})
+		set.Files = append(set.Files, modset.File{Name: name, Version: module.Version, SourceVersion: module.SourceVersion, Settings: config.Settings(name)})
 	}
 	return set
 }
 
 // changeTo says how a set differs from what is loaded, or returns nil.
-func (p *pass) changeTo(set *moduleSet) *snapshot.PendingUpgrade {
+func (p *pass) changeTo(set *modset.Set) *snapshot.PendingUpgrade {
 	change := &snapshot.PendingUpgrade{}
 	var parts []string
-	if len(set.differing(p.loaded)) > 0 {
+	if len(set.Differing(p.loaded)) > 0 {
 		change.Version = set.Version
 		loaded := "another build"
 		if p.result.Version != "" && p.result.Version != set.Version {
@@ -123,7 +130,7 @@ func (p *pass) changeTo(set *moduleSet) *snapshot.PendingUpgrade {
 }
 
 // changedParameters prefers the agent's own record to sysfs, since modules adjust some values as they start.
-func (p *pass) changedParameters(f file, module kmod.Loaded, unknown []string) (changed []string) {
+func (p *pass) changedParameters(f modset.File, module kmod.Loaded, unknown []string) (changed []string) {
 	used := p.state.loadedAs(module)
 	for name, value := range f.Settings {
 		if used == nil {

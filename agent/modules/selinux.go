@@ -3,8 +3,6 @@ package modules
 import (
 	"bytes"
 	"fmt"
-	"path/filepath"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -50,42 +48,4 @@ func labelAhead(hostRoot, path string) {
 	if policyHasModuleType(hostRoot) {
 		_ = setModuleLabel(path) // Loading tries again, and reports a failure.
 	}
-}
-
-// copiesDir holds labelled copies of the user's files for as long as they are being loaded.
-func (m *Manager) copiesDir() string { return filepath.Join(m.dir, "loading") }
-
-// makeLoadable returns a path from which SELinux lets the file be loaded. The agent's own files are labelled in place,
-// since restorecon undoes an earlier label. Anyone else's keep their labels, and are copied.
-func (m *Manager) makeLoadable(f file) (string, error) {
-	switch {
-	case hasModuleType(f.Path):
-		return f.Path, nil
-	case strings.HasPrefix(f.Path, m.images.dir+"/") || f.Path == m.keptPath(f):
-		return f.Path, setModuleLabel(f.Path)
-	}
-	copied := filepath.Join(m.copiesDir(), filepath.Base(f.Path))
-	if err := copyFile(f.Path, copied); err != nil {
-		return "", err
-	}
-	return copied, setModuleLabel(copied)
-}
-
-// loadablePaths returns the path to load each file from. Remove copiesDir afterwards.
-func (m *Manager) loadablePaths(files []file) []string {
-	needsLabel := loadingNeedsLabel(m.HostRoot)
-	paths := make([]string, len(files))
-	for i, f := range files {
-		paths[i] = f.Path
-		if !needsLabel {
-			continue
-		}
-		if path, err := m.makeLoadable(f); err == nil {
-			paths[i] = path
-		} else {
-			// The kernel may still take the file as it is. If not, its refusal is reported with a fix.
-			m.Log.Warn("cannot give a module the label that SELinux wants", "module", f.Name, "error", err)
-		}
-	}
-	return paths
 }

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/agent/jsonfile"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
@@ -19,26 +19,27 @@ const (
 	stateFormat = 1
 )
 
-// state is what the manager remembers across its own restarts. Losing it loses only the way back to an older set.
+// state is what the manager remembers of this boot across its own restarts.
 type state struct {
 	Format int `json:"format"`
 	// Boot is the boot that Current and Failures belong to.
 	Boot string `json:"boot"`
 	// Current has the files that the agent loaded, with the settings that it gave them.
-	Current *moduleSet `json:"current,omitempty"`
+	Current *modset.Set `json:"current,omitempty"`
 	// Failures are keyed by the fingerprint of a set.
-	Failures map[string]*failure `json:"failures,omitempty"`
-	// Good is the last set that loaded in full.
-	Good *moduleSet `json:"good,omitempty"`
-
-	goodSince time.Time
-	// keptFor is the set that was last copied, or that could not be.
-	keptFor *moduleSet
+	Failures map[string]modset.Refusal `json:"failures,omitempty"`
+	// Good is the set that the first release goes back to. GoodIsKept means that it only describes one of the kept sets.
+	Good       *modset.Set `json:"good,omitempty"`
+	GoodIsKept bool        `json:"goodIsKept,omitempty"`
 }
 
-type failure struct {
-	Problem *kmod.Problem `json:"problem"`
-	Time    time.Time     `json:"time"`
+// readRecords reads them once.
+func (m *Manager) readRecords() {
+	if m.state == nil {
+		m.state = m.readState()
+		m.kept = m.readKept()
+		m.trials.read(m.state.Boot, m.now())
+	}
 }
 
 func (m *Manager) readState() *state {
@@ -54,7 +55,7 @@ func (m *Manager) readState() *state {
 		s.Boot, s.Current, s.Failures = boot, nil, nil
 	}
 	if s.Failures == nil {
-		s.Failures = map[string]*failure{}
+		s.Failures = map[string]modset.Refusal{}
 	}
 	return s
 }
@@ -73,29 +74,22 @@ func readJSON[T any](path string, value *T) error {
 	return json.Unmarshal(data, value)
 }
 
-func (s *state) failure(set *moduleSet) *failure {
-	if f := s.Failures[set.fingerprint()]; f != nil && f.Problem != nil {
-		return f
-	}
-	return nil
-}
-
 // loadedAs returns the file that the agent loaded a module from, or nil if someone else loaded it.
-func (s *state) loadedAs(module kmod.Loaded) *file {
+func (s *state) loadedAs(module kmod.Loaded) *modset.File {
 	if s.Current == nil {
 		return nil
 	}
-	if f := s.Current.find(module.Name); f != nil && f.is(module) {
+	if f := s.Current.Find(module.Name); f != nil && f.Is(module) {
 		return f
 	}
 	return nil
 }
 
 // aboutToLoad adds files to the record, and drops those that have left the kernel.
-func (s *state) aboutToLoad(set *moduleSet, files []file, hostRoot string) {
-	current := &moduleSet{Kernel: set.Kernel, Origin: set.Origin, Version: set.Version, Ignored: set.Ignored}
+func (s *state) aboutToLoad(set *modset.Set, files []modset.File, hostRoot string) {
+	current := &modset.Set{Kernel: set.Kernel, Origin: set.Origin, Version: set.Version, Ignored: set.Ignored}
 	if s.Current != nil {
-		current.Files = slices.DeleteFunc(slices.Clone(s.Current.Files), func(f file) bool { return !kmod.IsLoaded(hostRoot, f.Name) })
+		current.Files = slices.DeleteFunc(slices.Clone(s.Current.Files), func(f modset.File) bool { return !kmod.IsLoaded(hostRoot, f.Name) })
 	}
 	current.Files = append(current.Files, files...)
 	s.Current = current
@@ -104,7 +98,7 @@ func (s *state) aboutToLoad(set *moduleSet, files []file, hostRoot string) {
 // forgetLoaded keeps the record from claiming modules that someone else may load later.
 func (m *Manager) forgetLoaded(names []string) {
 	if current := m.state.Current; current != nil && len(names) > 0 {
-		current.Files = slices.DeleteFunc(current.Files, func(f file) bool { return slices.Contains(names, f.Name) })
+		current.Files = slices.DeleteFunc(current.Files, func(f modset.File) bool { return slices.Contains(names, f.Name) })
 		m.saveState()
 	}
 }

@@ -7,13 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"reflect"
 	"time"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
-	"github.com/lustre-agent/lustre-agent/kmod/oci"
 )
 
 const (
@@ -29,30 +30,31 @@ const (
 
 // survey holds what was learnt from reading modules, until something that it rests on changes.
 type survey struct {
-	wanted          string
+	wanted          Wanted
 	stamp           [sha256.Size]byte
 	images          uint64
 	made, confirmed time.Time
 	troubled        bool
 
-	release        string
-	kernel         *kmod.Kernel
-	config         *kmod.Config
-	offers         map[string]offer
-	driverFaults   map[string]string
-	restartedFor   string
-	next           []snapshot.NextKernel
-	bundleKernels  []string
-	nextKnown      bool
-	upgradePending bool
+	release       string
+	offers        map[offerKey]modset.Offer
+	driverFaults  map[string]string
+	restartedFor  string
+	next          []snapshot.NextKernel
+	bundleKernels []string
+	nextKnown     bool
+}
+
+type offerKey struct {
+	source source
+	target target
 }
 
 func (p *pass) refreshSurvey(eager bool) {
 	now, key := p.now(), mode{p.acting, p.wanted.CheckOnly}
 	s := p.surveys[key]
 	p.survey = s
-	// fmt prints maps in the order of their keys.
-	wanted, images := fmt.Sprintf("%#v", p.wanted), p.images.generation()
+	images := p.images.generation(now)
 	interval, lifetime := calmInterval, calmLifetime
 	if eager {
 		interval = eagerInterval
@@ -60,7 +62,7 @@ func (p *pass) refreshSurvey(eager bool) {
 	if s != nil && s.troubled {
 		lifetime = troubledLifetime
 	}
-	standing := s != nil && s.wanted == wanted && s.images == images && now.Sub(s.made) < lifetime
+	standing := s != nil && reflect.DeepEqual(s.wanted, p.wanted) && s.images == images && now.Sub(s.made) < lifetime
 	if standing && now.Sub(s.confirmed) < interval {
 		return
 	}
@@ -69,9 +71,12 @@ func (p *pass) refreshSurvey(eager bool) {
 		s.confirmed = now
 		return
 	}
-	p.survey = &survey{wanted: wanted, stamp: stamp, images: images, made: now, confirmed: now, offers: map[string]offer{}, driverFaults: map[string]string{}}
+	p.survey = &survey{
+		wanted: p.wanted, stamp: stamp, images: images, made: now, confirmed: now,
+		offers: map[offerKey]modset.Offer{}, driverFaults: map[string]string{},
+	}
 	p.surveys[key] = p.survey
-	p.survey.release, _ = kmod.RunningRelease(p.HostRoot) // runningKernel reports the error.
+	p.survey.release, _ = kmod.RunningRelease(p.HostRoot) // Each offer reports the error.
 	if s != nil {
 		p.survey.restartedFor = s.restartedFor
 	}
@@ -96,23 +101,32 @@ func (p *pass) stamp() [sha256.Size]byte {
 	for _, dir := range kmod.ConfigDirs() {
 		stampFiles(h, p.onHost(dir))
 	}
-	for _, source := range p.wanted.Bundles {
-		if !oci.IsImage(source) {
-			stampFiles(h, p.onHost(source))
-		}
+	for _, dir := range p.wantedDirectories() {
+		fmt.Fprint(h, p.listDirectory(dir).Stamp)
 	}
 	return [sha256.Size]byte(h.Sum(nil))
 }
 
 func stampFiles(w io.Writer, dir string) {
+	walkFiles(dir, func(path string, info fs.FileInfo) { stampFile(w, path, info) })
+}
+
+func stampFile(w io.Writer, name string, info fs.FileInfo) {
+	if !info.IsDir() {
+		fmt.Fprint(w, name, info.Size(), info.ModTime().UnixNano())
+	}
+}
+
+// walkFiles visits dir and what is in it, up to a limit.
+func walkFiles(dir string, visit func(path string, info fs.FileInfo)) {
 	files := 0
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if files++; files > maxStampedFiles {
 			return fs.SkipAll
 		}
-		if err == nil && !entry.IsDir() {
+		if err == nil {
 			if info, err := entry.Info(); err == nil {
-				fmt.Fprint(w, path, info.Size(), info.ModTime().UnixNano())
+				visit(path, info)
 			}
 		}
 		return nil // What cannot be read is left out, and so changes the stamp once it can be.
@@ -125,29 +139,4 @@ func (m *Manager) onHost(path string) string { return resolve(m.HostRoot, path) 
 func resolve(root, path string) string {
 	resolved, _ := securejoin.SecureJoin(root, path)
 	return resolved
-}
-
-func (p *pass) runningKernel() (kernel *kmod.Kernel, err error) {
-	if p.survey.kernel == nil {
-		p.survey.kernel, err = kmod.RunningKernel(p.HostRoot)
-	}
-	return p.survey.kernel, err
-}
-
-// config is the host's modprobe.d with the wanted parameters on top.
-func (p *pass) config() (*kmod.Config, error) {
-	if p.survey.config != nil {
-		return p.survey.config, nil
-	}
-	config, err := kmod.ReadConfig(p.HostRoot)
-	if err != nil {
-		return nil, fmt.Errorf("read the host's modprobe.d: %w", err)
-	}
-	for module, parameters := range p.wanted.Parameters {
-		for name, value := range parameters {
-			config.Set(module, name, value)
-		}
-	}
-	p.survey.config = config
-	return config, nil
 }

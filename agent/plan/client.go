@@ -67,8 +67,11 @@ func profileOf(spec v1.ClientConfigSpec, facts host.Facts) profile.Settings {
 func Modules(c state.Config, facts host.Facts) modules.Wanted {
 	spec := c.Client.Spec
 	wanted := modules.Wanted{
-		CheckOnly: spec.Modules.Policy == v1.ModulePolicyCheck, Bundles: spec.Modules.Bundles,
-		Parameters: map[string]map[string]string{},
+		CheckOnly:           spec.Modules.Policy == v1.ModulePolicyCheck,
+		Bundles:             spec.Modules.Bundles,
+		PreferBundles:       spec.Modules.Prefer == v1.PreferBundles,
+		TrustedCertificates: spec.Modules.TrustedCertificates,
+		Parameters:          map[string]map[string]string{},
 	}
 	for _, layer := range []map[string]map[string]string{profileOf(spec, facts).Parameters, spec.Modules.Parameters} {
 		for module, parameters := range layer {

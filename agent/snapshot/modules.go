@@ -4,6 +4,10 @@ package snapshot
 const (
 	// ModuleLoadFailed is a refusal by the kernel that has none of the other causes.
 	ModuleLoadFailed Reason = "ModuleLoadFailed"
+	// ModulesCrashed means that a set was given up, because the node went down with it in one boot after another.
+	ModulesCrashed Reason = "ModulesCrashed"
+	// BundleWritable is an [Impairment]: others than root can change a bundle directory.
+	BundleWritable Reason = "BundleWritable"
 	// ParameterUnknown is an [Impairment]: a parameter is set that its module lacks.
 	ParameterUnknown Reason = "ParameterUnknown"
 )
@@ -35,7 +39,7 @@ type PendingUpgrade struct {
 	Adopted bool `json:"adopted,omitempty"`
 }
 
-// NextKernel says whether a kernel other than the running one has usable modules.
+// NextKernel says whether a kernel that may boot next has usable modules.
 type NextKernel struct {
 	Release string `json:"release"`
 	Usable  bool   `json:"usable"`

@@ -36,7 +36,7 @@ func TestModulesAreTakenOver(t *testing.T) {
 		g.Sh(t, "%s %s", g.install(writer, testProgram(t, "pull")), image)
 		stopRegistry()
 		loaded := g.stage(writer, "ensure", image)
-		// The copy to go back to is made by the next run.
+		// The first release makes the copy to go back to in the next run.
 		g.stage(writer, "ensure", image)
 
 		if got := g.stage(reader, "ensure", image); !got.Ready || got.Origin != loaded.Origin || got.Pending != nil {
@@ -49,9 +49,9 @@ func TestModulesAreTakenOver(t *testing.T) {
 		g.Sh(t, "rm -rf %[1]s; cp -r %[2]s %[1]s; find %[1]s -name 'libcfs.ko*' -exec truncate -s 100 {} +", damaged, directory)
 
 		// Each of these is the only place left to load from.
-		g.Sh(t, "mv %s/images /root/images", moduleRecords)
+		g.Sh(t, "rm -rf /root/records; cp -a %[1]s /root/records; rm -r %[1]s/images", moduleRecords)
 		g.wantLoaded("the last good set", reader, damaged)
-		g.Sh(t, "rm -r %[1]s; mkdir %[1]s; mv /root/images %[1]s", moduleRecords)
+		g.Sh(t, "rm -r %[1]s; mv /root/records %[1]s; cd %[1]s; rm -rf good state.json kept.json", moduleRecords)
 		g.wantLoaded("the cached image", reader, image)
 		g.Sh(t, "rm -r %s", moduleRecords)
 		g.wantLoaded("the bundle directory", reader, directory)

@@ -182,7 +182,6 @@ func testStage(t *testing.T, n *node, old, next string) {
 		n.Sh(t, "rm -rf /srv/bundle; mkdir -p /srv; cp -r %s /srv/bundle", oldBundle[0])
 		wanted := modules.Wanted{Bundles: []string{"/srv/bundle"}, Parameters: parameters{"ptlrpc": {"fail_in": standin.New}}}
 		n.wantVersion(t, n.stage(t, "ensure", wanted), standin.Old)
-		n.stage(t, "ensure", wanted) // The copy to go back to is made once the set has settled.
 
 		n.Sh(t, "cp %s/* /srv/bundle", nextBundle[0])
 		got := n.stage(t, "ensure", wanted)

@@ -29,9 +29,8 @@ func TestBundleDirectoryOnAnEnforcingHost(t *testing.T) {
 	}
 	n.Sh(t, "test ! -e /var/lib/lustre-agent/modules/loading")
 
-	// The copy to go back to is made once the set has settled. It must load after restorecon, too.
-	n.stage(t, "ensure", wanted)
-	n.Sh(t, "chcon --reference=%s /var/lib/lustre-agent/modules/good/*", bundle)
+	// The copy to go back to must load after restorecon, too.
+	n.Sh(t, "chcon -R --reference=%s /var/lib/lustre-agent/modules/store/*", bundle)
 	n.Sh(t, "cp %s/* %s", n.bundle(t, standIns(t, n.Kernel, standin.New), ""), bundle)
 	got := n.stage(t, "upgrade", wanted)
 	n.wantVersion(t, got, standin.Old)

@@ -1,7 +1,8 @@
 // Package standin builds small kernel modules that are named like a Lustre client's and depend on each other alike,
 // so that tests can load real modules into a real kernel without Lustre. They do nothing.
 //
-// Each has the parameters credits (int), verbose (bool), label (text) and fail_in (a version that fails to start).
+// Each has the parameters credits (int), verbose (bool), label (text), fail_in (a version that fails to start)
+// and panic_in (one that panics the kernel).
 package standin
 
 import (

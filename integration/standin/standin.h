@@ -43,8 +43,14 @@ static char *fail_in = "";
 module_param(fail_in, charp, 0444);
 MODULE_PARM_DESC(fail_in, "a version in which the module fails to start");
 
+static char *panic_in = "";
+module_param(panic_in, charp, 0444);
+MODULE_PARM_DESC(panic_in, "a version in which the module panics as it starts");
+
 static int __init standin_init(void)
 {
+	if (!strcmp(panic_in, STANDIN_VERSION))
+		panic(KBUILD_MODNAME ": told to panic in version %s", panic_in);
 	if (credits < 0)
 		return -EINVAL;
 	if (!strcmp(fail_in, STANDIN_VERSION)) {

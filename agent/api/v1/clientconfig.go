@@ -80,12 +80,21 @@ type Modules struct {
 	// Policy is Load, or Check where something else loads the modules.
 	// +kubebuilder:default=Load
 	Policy ModulePolicy `json:"policy,omitempty"`
-	// Bundles are directories on the host, or OCI images. They are tried in order, after the host's own modules.
+	// Bundles are directories on the host, or OCI images. They are tried in order.
 	// +kubebuilder:validation:MaxItems=32
 	// +kubebuilder:validation:items:MinLength=1
 	// +kubebuilder:validation:items:MaxLength=1024
 	// +listType=atomic
 	Bundles []string `json:"bundles,omitempty"`
+	// Prefer says which come first: Host, the host's own modules, or Bundles. By default, Host.
+	Prefer ModulePreference `json:"prefer,omitempty"`
+	// TrustedCertificates are X.509 certificates as PEM. If there are any, each module of a bundle must be signed by
+	// the key of one, whether or not the kernel checks signatures.
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=16384
+	// +listType=atomic
+	TrustedCertificates []string `json:"trustedCertificates,omitempty"`
 	// Parameters are given to a module when it is loaded, by module and name. They win over the host's modprobe.d.
 	// +kubebuilder:validation:MaxProperties=32
 	Parameters map[string]map[string]string `json:"parameters,omitempty"`
@@ -103,6 +112,17 @@ type ModulePolicy string
 const (
 	ModulePolicyLoad  ModulePolicy = "Load"
 	ModulePolicyCheck ModulePolicy = "Check"
+)
+
+// ModulePreference says whose modules are tried first.
+//
+// +kubebuilder:validation:Enum=Host;Bundles
+type ModulePreference string
+
+// The values of [ModulePreference].
+const (
+	PreferHost    ModulePreference = "Host"
+	PreferBundles ModulePreference = "Bundles"
 )
 
 // UpgradePolicy says when new modules or load-time parameters replace the loaded ones.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lustre-agent/lustre-agent/agent/mountopt"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/internal/certificates"
 )
 
 // Limits of the contract.
@@ -21,14 +22,16 @@ const (
 )
 
 const (
-	maxBundles       = 32
-	maxModules       = 32
-	maxParameters    = 128
-	maxNetworks      = 32
-	maxInterfaces    = 64
-	maxInterfaceName = 63
-	maxRoutes        = 256
-	maxHops          = 255
+	maxBundles         = 32
+	maxModules         = 32
+	maxCertificates    = 16
+	maxCertificateSize = 16384
+	maxParameters      = 128
+	maxNetworks        = 32
+	maxInterfaces      = 64
+	maxInterfaceName   = 63
+	maxRoutes          = 256
+	maxHops            = 255
 )
 
 // Validate checks the name and the spec, but not against other resources or the host. Its error is [FieldErrors].
@@ -70,6 +73,12 @@ func (c *LustreClientConfig) Validate() error {
 func (m *Modules) check(errs *FieldErrors) {
 	errs.add("spec.modules.policy", checkChoice(m.Policy, ModulePolicyLoad, ModulePolicyCheck))
 	errs.add("spec.modules.upgrade", checkChoice(m.Upgrade, UpgradeOnReboot, UpgradeWhenDrained))
+	errs.add("spec.modules.prefer", checkChoice(m.Prefer, PreferHost, PreferBundles))
+	if errs.withinLimit("spec.modules.trustedCertificates", len(m.TrustedCertificates), maxCertificates) {
+		for i, text := range m.TrustedCertificates {
+			errs.add(item("spec.modules.trustedCertificates", i), checkCertificate(text))
+		}
+	}
 	if errs.withinLimit("spec.modules.bundles", len(m.Bundles), maxBundles) {
 		for i, bundle := range m.Bundles {
 			errs.add(item("spec.modules.bundles", i), checkBundle(bundle))
@@ -88,6 +97,14 @@ func (m *Modules) check(errs *FieldErrors) {
 			}
 		}
 	}
+}
+
+func checkCertificate(text string) error {
+	if len(text) > maxCertificateSize {
+		return fmt.Errorf("it is longer than the limit of %d bytes; give one certificate in each entry", maxCertificateSize)
+	}
+	_, err := certificates.Parse(text)
+	return err
 }
 
 func checkBundle(bundle string) error {

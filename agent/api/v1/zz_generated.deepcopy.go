@@ -340,6 +340,11 @@ func (in *Modules) DeepCopyInto(out *Modules) {
 		*out = make([]string, len(*in))
 		copy(*out, *in)
 	}
+	if in.TrustedCertificates != nil {
+		in, out := &in.TrustedCertificates, &out.TrustedCertificates
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.Parameters != nil {
 		in, out := &in.Parameters, &out.Parameters
 		*out = make(map[string]map[string]string, len(*in))

@@ -62,6 +62,12 @@ func newApplyCommand() *cobra.Command {
 		} else {
 			err = agent.Converge(ctx)
 			result.Steps = steps.all()
+			if m.modules != nil {
+				if hasHealthyMount(agent.Snapshot()) {
+					m.modules.Confirm(cmd.Context())
+				}
+				m.modules.Close()
+			}
 		}
 		if errors.Is(err, state.ErrLocked) {
 			return fmt.Errorf("%w; change its configuration, or stop it first", err)

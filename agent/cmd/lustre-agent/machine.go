@@ -49,6 +49,8 @@ type machine struct {
 	options node.Options
 	root    string
 	pool    *isolate.Pool
+	// modules is nil on a simulated node.
+	modules *modules.Manager
 	close   func()
 }
 
@@ -104,9 +106,10 @@ func (m *machine) openReal() error {
 	}
 	pool := isolate.NewPool(children)
 	m.root, m.pool, m.close = view.Root, pool, pool.Close
+	m.modules = modules.New(modules.Options{HostRoot: view.Root, StateDir: dirs.Lasting, Pool: pool, Log: m.options.Log})
 	m.options.Host = node.Host{
 		Facts:         view.Facts(),
-		Modules:       modules.New(modules.Options{HostRoot: view.Root, StateDir: dirs.Lasting, Pool: pool, Log: m.options.Log}),
+		Modules:       m.modules,
 		Network:       lnet.Network{Pool: pool},
 		Mounts:        mount.Mounts{Pool: pool, TablePath: view.MountTable},
 		Clients:       lustre.Clients{Pool: pool},

@@ -95,6 +95,7 @@ func run(ctx context.Context, m *machine, flags *runFlags, stdout io.Writer) err
 	}
 	if !flags.observeOnly && !m.options.Host.Simulated {
 		defer linkguard.Leave(m.options.Dirs.Run, m.options.Log)
+		parts.Go(func() { confirmModules(ctx, agent, m.modules) })
 	}
 
 	// The loop must know which pods have volumes before it first decides, or it would take their mounts as unused.

@@ -529,7 +529,7 @@ spec:
                 properties:
                   bundles:
                     description: Bundles are directories on the host, or OCI images.
-                      They are tried in order, after the host's own modules.
+                      They are tried in order.
                     items:
                       maxLength: 1024
                       minLength: 1
@@ -554,6 +554,24 @@ spec:
                     - Load
                     - Check
                     type: string
+                  prefer:
+                    description: 'Prefer says which come first: Host, the host''s
+                      own modules, or Bundles. By default, Host.'
+                    enum:
+                    - Host
+                    - Bundles
+                    type: string
+                  trustedCertificates:
+                    description: |-
+                      TrustedCertificates are X.509 certificates as PEM. If there are any, each module of a bundle must be signed by
+                      the key of one, whether or not the kernel checks signatures.
+                    items:
+                      maxLength: 16384
+                      minLength: 1
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                   upgrade:
                     default: OnReboot
                     description: 'Upgrade says when new modules or parameters replace

@@ -1,7 +1,8 @@
 // Command stage runs the agent's module stage alone, as the node's loop would, and prints the result as JSON.
 // The stand-in modules have no LNet to configure, so the agent itself would stop after the first layer.
+// Modules that load count as having had a healthy mount.
 //
-//	stage ensure|plan|upgrade|unload WANTED-AS-JSON
+//	stage ensure|plan|upgrade|unload|await-pending WANTED-AS-JSON
 package main
 
 import (
@@ -11,6 +12,7 @@ import (
 	"log"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/modules"
@@ -18,15 +20,18 @@ import (
 
 const stateDir, ownedFile = "/var/lib/lustre-agent", "/run/owned-modules"
 
+const pollInterval = 200 * time.Millisecond
+
 func main() {
 	isolate.ServeIfChild()
 	var wanted modules.Wanted
 	if len(os.Args) != 3 || json.Unmarshal([]byte(os.Args[2]), &wanted) != nil {
-		log.Fatal("usage: stage ensure|plan|upgrade|unload WANTED-AS-JSON")
+		log.Fatal("usage: stage ensure|plan|upgrade|unload|await-pending WANTED-AS-JSON")
 	}
 	pool := isolate.NewPool(isolate.Options{MountNamespace: "/proc/1/ns/mnt"})
 	defer pool.Close()
 	ctx, manager := context.Background(), modules.New(modules.Options{HostRoot: "/proc/1/root", StateDir: stateDir, Pool: pool})
+	defer manager.Close()
 
 	var result modules.Result
 	switch os.Args[1] {
@@ -39,6 +44,10 @@ func main() {
 			unload(ctx, manager, modules.Client, modules.Network)
 			result = ensure(ctx, manager, wanted)
 		}
+	case "await-pending":
+		for result = ensure(ctx, manager, wanted); result.Pending == nil; result = ensure(ctx, manager, wanted) {
+			time.Sleep(pollInterval)
+		}
 	default:
 		result = ensure(ctx, manager, wanted)
 	}
@@ -48,10 +57,17 @@ func main() {
 func ensure(ctx context.Context, manager *modules.Manager, wanted modules.Wanted) modules.Result {
 	for {
 		network := manager.Ensure(ctx, wanted, modules.Network, own)
+		if strings.HasPrefix(network.Message, "pulling ") {
+			time.Sleep(pollInterval)
+			continue
+		}
 		if !network.Ready {
 			return network
 		}
 		client := manager.Ensure(ctx, wanted, modules.Client, own)
+		if client.Ready {
+			manager.Confirm(ctx)
+		}
 		if !client.Restart {
 			client.Loaded = append(network.Loaded, client.Loaded...)
 			return client
