@@ -29,7 +29,7 @@ const (
 // BenchmarkPair has the target of each row alone on A, and all others on B.
 func BenchmarkPair(b *testing.B) {
 	x := newExperiment(b, lab.PairOptions{}, "idle", "busy")
-	for _, row := range []struct{ name, target string }{{"MDT", "MDT0000"}, {"OST", "OST0000"}, {"MGS", lab.MGS}} {
+	for _, row := range []struct{ name, target string }{{"OST", "OST0000"}, {"MDT", "MDT0000"}, {"MGS", lab.MGS}} {
 		x.row("Failover"+row.name, row.target, func(x experiment) { x.failOverAndBack(row.target) })
 		if row.target == lab.MGS {
 			continue
