@@ -107,9 +107,13 @@ func TestWhatServersDecide(t *testing.T) {
 			c.Await(rig.Ready)
 		})
 		c.step("a target on a network that the client lacks is named", func(t *testing.T, c client) {
-			server.Sh(t, `lnetctl lnet configure; lnetctl set discovery 0; lnetctl net add --net tcp9 --if eth0; mkdir /srv/far
+			// The target needs a server of its own: a 2.17 client learns from the MGS every NID that the server has.
+			const joinNetwork = "lnetctl lnet configure; lnetctl set discovery 0; lnetctl net add --net tcp9 --if eth0"
+			server.Sh(t, joinNetwork)
+			far := l.Server(t, lab.ServerOptions{GuestOptions: lab.GuestOptions{Name: "far"}})
+			far.Sh(t, joinNetwork+`; lnetctl net del --net tcp; mkdir /srv/far
 mount --internal-only -t lustre_tgt lustre-wbcfs /srv/far \
--o osd=osd-wbcfs,mgsnode=%s,param=network=tcp9,virgin,update,svname=farfs-MDT0000,device=lustre-wbcfs || { dmesg | tail; false; }`, server.NID())
+-o osd=osd-wbcfs,mgsnode=%s@tcp9,virgin,update,svname=farfs-MDT0000,device=lustre-wbcfs || { dmesg | tail; false; }`, server.Addr())
 			c.Configure(live(), rig.FileSystemYAML("far", server.Source("farfs")))
 			c.Await(rig.Failing("far", snapshot.NoRouteToServer), rig.Says("farfs-MDT0000"))
 		})
