@@ -1,11 +1,14 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/host"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
 
@@ -41,5 +44,16 @@ func TestAFirstStartLoadsNoModulesPastABrokenClientConfig(t *testing.T) {
 				t.Errorf("with a last good configuration, ClientError = %q; want none", later.ClientError)
 			}
 		})
+	}
+}
+
+func TestThePreferenceAndTheCertificatesReachTheModules(t *testing.T) {
+	var c state.Config
+	if wanted := Modules(c, host.Facts{}); wanted.PreferBundles {
+		t.Error("by default, bundles come before the host")
+	}
+	c.Client.Spec.Modules = v1.Modules{Prefer: v1.PreferBundles, TrustedCertificates: []string{"PEM"}}
+	if wanted := Modules(c, host.Facts{}); !wanted.PreferBundles || !slices.Equal(wanted.TrustedCertificates, []string{"PEM"}) {
+		t.Errorf("got %+v", wanted)
 	}
 }
