@@ -58,6 +58,6 @@ bench-volumes: ## Time 100 pods' volumes beside a mount.lustre for each
 bench-prewarm: ## Time prewarm's walk beside find and lfs
 	$(call on_lustre,Prewarm,./integration/fsx)
 
-bench-health: ## Time detection and recovery beside stock Lustre, failovers too, and count false alarms (2 hours; HEALTH_ROWS, HEALTH_RUNS)
+bench-health: ## Time detection and recovery beside stock Lustre, failovers too, and count false alarms (3 hours; HEALTH_ROWS, HEALTH_RUNS)
 	$(call on_lustre,$(HEALTH_ROWS),./integration/node -runs $(HEALTH_RUNS) -stress $(HEALTH_STRESS))
 	$(call on_lustre,$(HEALTH_ROWS),./integration/failover -v -runs $(HEALTH_RUNS))
