@@ -95,6 +95,8 @@ func run(ctx context.Context, m *machine, flags *runFlags, stdout io.Writer) err
 	}
 	if !flags.observeOnly && !m.options.Host.Simulated {
 		defer linkguard.Leave(m.options.Dirs.Run, m.options.Log)
+	}
+	if !flags.observeOnly && m.modules != nil {
 		parts.Go(func() { confirmModules(ctx, agent, m.modules) })
 	}
 
