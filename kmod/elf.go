@@ -123,7 +123,8 @@ func parseBuildID(note []byte) string {
 
 func (o *object) debugSize() (size int64) {
 	for _, s := range o.sections {
-		if strings.HasPrefix(strings.TrimPrefix(s.name, ".rela"), ".debug_") {
+		// The relocations of a debug section have its name after a prefix.
+		if strings.Contains(s.name, ".debug_") {
 			size += int64(s.size)
 		}
 	}
