@@ -7,7 +7,8 @@ import v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 type Set struct {
 	FileSystems   []v1.LustreFileSystem
 	ClientConfigs []v1.LustreClientConfig
-	// NodeLabels and Cordoned describe the Node. Files leave them empty.
+	// NodeName, NodeLabels and Cordoned describe the Node. Files leave them empty.
+	NodeName   string
 	NodeLabels map[string]string
 	Cordoned   bool
 	// Problems says what could not be read, each with its place, cause and fix.

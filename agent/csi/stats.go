@@ -50,7 +50,7 @@ func condition(name string, fs *snapshot.FileSystem) *spec.VolumeCondition {
 		return &spec.VolumeCondition{Abnormal: true, Message: fmt.Sprintf("file system %s is no longer mounted on this node", name)}
 	case !fs.Ready:
 		// A mount that is being given up still works for the pods that have it.
-		leaving := fs.Mounted && (fs.Reason == snapshot.Maintenance || fs.Reason == snapshot.Removing)
+		leaving := fs.Mounted && (fs.Reason == snapshot.Maintenance || fs.Reason == snapshot.Removing || fs.Reason == snapshot.Upgrading)
 		return &spec.VolumeCondition{Abnormal: !leaving, Message: describe(fs)}
 	}
 	notes := []string{"ready"}

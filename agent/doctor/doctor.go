@@ -169,7 +169,7 @@ func holderLinks(fs snapshot.FileSystem) (links []Link) {
 
 // resting reports whether a file system is unmounted, or about to be, on purpose.
 func resting(fs snapshot.FileSystem) bool {
-	return fs.Reason == snapshot.Idle || fs.Reason == snapshot.Maintenance || fs.Reason == snapshot.Removing
+	return fs.Reason == snapshot.Idle || fs.Reason == snapshot.Maintenance || fs.Reason == snapshot.Removing || fs.Reason == snapshot.Upgrading
 }
 
 var linkOfReason = map[snapshot.Reason]string{

@@ -23,6 +23,8 @@ type Overview struct {
 	Failures []Failure `json:"failures"`
 	// BadTunables are those that some node could not set, each with the resource that asks for it.
 	BadTunables []BadTunable `json:"badTunables,omitempty"`
+	// Upgrades are for the caller to add, from [UpgradesOf].
+	Upgrades []Upgrade `json:"upgrades,omitempty"`
 }
 
 // FileSystem is a file system's place in an [Overview].

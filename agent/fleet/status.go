@@ -58,7 +58,7 @@ func StatusOf(fs *v1.LustreFileSystem, nodes []Node, now metav1.Time) v1.FileSys
 	return status
 }
 
-// ClientConfigStatusOf returns what a client configuration's status should be.
+// ClientConfigStatusOf returns what a client configuration's status should be, but for what [NextUpgradeStep] adds.
 func ClientConfigStatusOf(config *v1.LustreClientConfig, nodes []Node, now metav1.Time) v1.ClientConfigStatus {
 	status := *config.Status.DeepCopy()
 	conditions := conditionList{list: &status.Conditions, generation: config.Generation, now: now}

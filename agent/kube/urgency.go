@@ -97,6 +97,7 @@ func sameNodeFacts(before, now report.Node) bool {
 	}
 	before.FileSystems, now.FileSystems = nil, nil
 	before.BadTunables, now.BadTunables = nil, nil
+	before.Upgrade.Use, now.Upgrade.Use = report.Use{}, report.Use{}
 	before.MoreBadTunables, now.MoreBadTunables = 0, 0
 	return before.Encode() == now.Encode()
 }

@@ -14,7 +14,7 @@ import (
 // wantedSet returns what the cluster wants of a node. It leaves out all that the node does not act on,
 // so the fleet's counts in a status change nothing in it.
 func wantedSet(node *corev1.Node, fileSystems []*v1.LustreFileSystem, clientConfigs []*v1.LustreClientConfig) config.Set {
-	set := config.Set{NodeLabels: maps.Clone(node.Labels), Cordoned: node.Spec.Unschedulable}
+	set := config.Set{NodeName: node.Name, NodeLabels: maps.Clone(node.Labels), Cordoned: node.Spec.Unschedulable}
 	for _, fs := range fileSystems {
 		// Deletion waits for the nodes to unmount, so they cannot wait for the object to go.
 		if fs.DeletionTimestamp != nil && !slices.Contains(fs.Finalizers, v1.FinalizerVolumes) {
@@ -33,10 +33,20 @@ func wantedSet(node *corev1.Node, fileSystems []*v1.LustreFileSystem, clientConf
 				TypeMeta:   metav1.TypeMeta{APIVersion: v1.APIVersion, Kind: v1.ClientConfigKind},
 				ObjectMeta: identity(&clientConfig.ObjectMeta),
 				Spec:       *clientConfig.Spec.DeepCopy(),
+				Status:     v1.ClientConfigStatus{Upgrade: ownTurn(clientConfig.Status.Upgrade, node.Name)},
 			})
 		}
 	}
 	return set
+}
+
+// ownTurn returns nil unless the node has a turn.
+func ownTurn(status *v1.UpgradeStatus, node string) *v1.UpgradeStatus {
+	turn := status.TurnOf(node)
+	if turn == nil {
+		return nil
+	}
+	return &v1.UpgradeStatus{Revision: status.Revision, Turns: []v1.UpgradeTurn{*turn}}
 }
 
 func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"time"
 	"unsafe"
 
@@ -76,6 +77,9 @@ func (d device) read() (State, error) {
 		}
 		state.Routes = append(state.Routes, parseRoute(buffer))
 	}
+	rules, err := d.rules()
+	state.HasRules = err == nil
+	state.Prioritized = slices.DeleteFunc(rules, func(net nid.Net) bool { return net == nid.Net{} })
 	// The counters only feed metrics, so a kernel that withholds them is no failure.
 	if buffer := newBuffer(128, versionConfig); d.ioctl(requestGetStats, buffer) == nil {
 		state.Traffic = parseTraffic(buffer)

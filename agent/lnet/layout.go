@@ -49,7 +49,7 @@ func dataBuffer(flags uint32) []byte {
 
 // niLayout describes struct lnet_ioctl_config_ni of lnet-dlc.h, which shrank in 2.15 and whose tail grows with each version.
 type niLayout struct {
-	size, status, index, tail int
+	size, partitions, status, index, tail int
 	// getLength is the shortest buffer that GET_LOCAL_NI accepts. A longer one makes the kernel copy past its own structure.
 	getLength int
 }
@@ -58,15 +58,17 @@ const (
 	niLinkOffset = 16
 	niLinkSize   = 128
 	niStatsSize  = 12
-	minGetLength = 872
-	maxGetLength = 4096
+	// niPartitionsSize is that of the list of CPU partitions. Their count follows it.
+	niPartitionsSize = 512
+	minGetLength     = 872
+	maxGetLength     = 4096
 )
 
 func layoutFor(getLength int) niLayout {
 	if getLength >= 2728 {
-		return niLayout{size: 2728, status: 2708, index: 2716, tail: 2728, getLength: getLength}
+		return niLayout{size: 2728, partitions: 2192, status: 2708, index: 2716, tail: 2728, getLength: getLength}
 	}
-	return niLayout{size: 808, status: 788, index: 792, tail: 804, getLength: getLength}
+	return niLayout{size: 808, partitions: 272, status: 788, index: 792, tail: 804, getLength: getLength}
 }
 
 func (l niLayout) getBuffer(index int) []byte {
@@ -78,9 +80,10 @@ func (l niLayout) getBuffer(index int) []byte {
 func (l niLayout) parse(buffer []byte) Interface {
 	link, _, _ := bytes.Cut(buffer[niLinkOffset:niLinkOffset+niLinkSize], []byte{0})
 	return Interface{
-		NID:  nid.FromWire(order.Uint64(buffer[8:])),
-		Link: string(link),
-		Up:   order.Uint32(buffer[l.status:]) != statusDown,
+		NID:      nid.FromWire(order.Uint64(buffer[8:])),
+		Link:     string(link),
+		Up:       order.Uint32(buffer[l.status:]) != statusDown,
+		Messages: order.Uint32(buffer[l.tail:]) + order.Uint32(buffer[l.tail+4:]),
 	}
 }
 
@@ -99,6 +102,10 @@ func (l niLayout) addBuffer(ni NewInterface) []byte {
 	buffer := newBuffer(size, versionConfig)
 	order.PutUint64(buffer[8:], uint64(ni.Net.Wire())<<32)
 	copy(buffer[niLinkOffset:niLinkOffset+niLinkSize-1], ni.Link)
+	if ni.Partition != nil {
+		order.PutUint32(buffer[l.partitions:], *ni.Partition)
+		order.PutUint32(buffer[l.partitions+niPartitionsSize:], 1)
+	}
 	if size > l.size {
 		putTunables(buffer[l.tail:], ni.Net.Type, ni.Tunables)
 	}
@@ -118,14 +125,19 @@ func putTunables(block []byte, netType nid.NetType, t Tunables) {
 	if t.ConnsPerPeer != nil {
 		conns = uint16(*t.ConnsPerPeer)
 	}
-	const connsTCP, typeOfService, mapOnDemand, connsO2IB = 24, 32, 28, 48
+	const connsTCP, typeOfServiceTCP = 24, 32
+	const mapOnDemand, connsO2IB, typeOfServiceO2IB = 28, 48, 56
 	if netType == nid.TCP {
 		order.PutUint16(block[connsTCP:], conns)
-		order.PutUint16(block[typeOfService:], 0xFFFF)
+		order.PutUint16(block[typeOfServiceTCP:], 0xFFFF)
 	}
 	if netType == nid.O2IB {
 		order.PutUint32(block[mapOnDemand:], unset)
 		order.PutUint16(block[connsO2IB:], conns)
+		// From 2.16. A zero would take RoCE out of its lossless traffic class.
+		if len(block) >= typeOfServiceO2IB+2 {
+			order.PutUint16(block[typeOfServiceO2IB:], 0xFFFF)
+		}
 	}
 }
 

@@ -27,8 +27,9 @@ func TestInterfaceRequestsHaveEachVersionsLayout(t *testing.T) {
 			t.Errorf("%s: GET is %d bytes, without index 7 at %d", v.name, len(get), v.index)
 		}
 		bare := layout.addBuffer(NewInterface{Net: tcp1, Link: "eth1"})
-		if len(bare) != v.size || order.Uint64(bare[8:]) != 0x0002000100000000 || layout.parse(bare).Link != "eth1" {
-			t.Errorf("%s: a bare ADD is %d bytes and reads %+v; want %d, with no block to override the module's parameters", v.name, len(bare), layout.parse(bare), v.size)
+		read := layout.parse(append(bare, make([]byte, niStatsSize)...))
+		if len(bare) != v.size || order.Uint64(bare[8:]) != 0x0002000100000000 || read.Link != "eth1" {
+			t.Errorf("%s: a bare ADD is %d bytes and reads %+v; want %d, with no block to override the module's parameters", v.name, len(bare), read, v.size)
 		}
 		tuned := layout.addBuffer(NewInterface{Net: tcp1, Link: "eth1", Tunables: Tunables{PeerCredits: new(int32(32))}})
 		peerCredits, credits := order.Uint32(tuned[v.tail+8:]), int32(order.Uint32(tuned[v.tail+16:]))
@@ -51,5 +52,23 @@ func TestInterfaceThatLNetChoseIsFoundByItsAddress(t *testing.T) {
 	nameLinks(interfaces, []Link{{Name: "eth0"}, {Name: "eth1", Addresses: []netip.Prefix{netip.MustParsePrefix("10.0.0.5/24")}}})
 	if interfaces[0].Link != "eth1" {
 		t.Errorf("got %+v; want it on eth1", interfaces[0])
+	}
+}
+
+func TestTunablesLeaveTheTypeOfServiceOfRoCE(t *testing.T) {
+	for _, v := range versions[2:] {
+		ni := NewInterface{Net: nid.Net{Type: nid.O2IB}, Link: "eth1", Tunables: Tunables{PeerCredits: new(int32(32))}}
+		if got := int16(order.Uint16(layoutFor(v.getLength).addBuffer(ni)[v.tail+56:])); got != -1 {
+			t.Errorf("%s: lnd_tos is %d; want -1, which leaves the module's", v.name, got)
+		}
+	}
+}
+
+func TestAnInterfaceIsTiedToItsPartition(t *testing.T) {
+	for getLength, count := range map[int]int{2792: 2704, 872: 784} {
+		buffer := layoutFor(getLength).addBuffer(NewInterface{Net: nid.Net{Type: nid.EFA}, Link: "rdmap0", Partition: new(uint32(5))})
+		if order.Uint32(buffer[count:]) != 1 || order.Uint32(buffer[count-128*4:]) != 5 {
+			t.Errorf("with a GET of %d bytes, lic_ncpts at %d is not 1, or lic_cpts[0] is not 5", getLength, count)
+		}
 	}
 }

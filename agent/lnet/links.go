@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/vishvananda/netlink"
@@ -92,15 +90,4 @@ func findEgress(destinations []netip.Addr, links []Link) map[netip.Addr]string {
 		}
 	}
 	return egress
-}
-
-func efaDevices() []string {
-	var names []string
-	devices, _ := filepath.Glob("/sys/class/infiniband/*")
-	for _, device := range devices {
-		if driver, _ := os.Readlink(device + "/device/driver"); filepath.Base(driver) == "efa" {
-			names = append(names, filepath.Base(device))
-		}
-	}
-	return names
 }

@@ -47,7 +47,7 @@ func readState(none) (state State, err error) {
 		state, err = d.read()
 		return err
 	})
-	state.EFADevices = efaDevices()
+	state.EFADevices, state.NUMANodes = readEFA("/sys")
 	return state, ignore(err, os.ErrNotExist)
 }
 

@@ -13,7 +13,7 @@ import (
 
 // Lustre 2.15's ksocklnd follows link events by name and index, and ignores the network namespace. A pod's eth0 has
 // index 2, as a host's often has, so a pod that starts or ends makes LNet give the host's link up for lost.
-// Nothing is sent from then on, until the next event of the real link.
+// Nothing is sent from then on, until the next event of the real link. From 2.16, ko2iblnd does the same by the name alone.
 
 // struct lnet_ioctl_local_ni_hstats of lnet-dlc.h.
 const (
@@ -61,7 +61,7 @@ func (s State) Forsaken() []Link {
 		link, _ := s.Link(ni.Link)
 		address, _ := ni.NID.Addr()
 		hasAddress := slices.ContainsFunc(link.Addresses, func(p netip.Prefix) bool { return p.Addr() == address })
-		if ni.GivenUp && ni.NID.Net.Type == nid.TCP && link.Up && hasAddress {
+		if ni.GivenUp && (ni.NID.Net.Type == nid.TCP || ni.NID.Net.Type == nid.O2IB) && link.Up && hasAddress {
 			links = append(links, link)
 		}
 	}

@@ -19,6 +19,9 @@ type State struct {
 	Interfaces []Interface
 	Routes     []Route
 	Traffic    snapshot.Traffic
+	// HasRules says that this LNet has selection rules. Prioritized are the local networks that one gives a priority.
+	HasRules    bool
+	Prioritized []nid.Net
 
 	Links []Link
 	// Egress names the link that the host's routes choose for an address. An address with no route is absent.
@@ -27,6 +30,8 @@ type State struct {
 	SourceRouted []netip.Addr
 	// EFADevices are RDMA devices, not links.
 	EFADevices []string
+	// NUMANodes are listed only on a host that has EFA devices.
+	NUMANodes []NUMANode
 }
 
 // Link returns the named link.
@@ -46,6 +51,8 @@ type Interface struct {
 	Up   bool    `json:"up"`
 	// GivenUp means that LNet takes the link to have failed, and sends nothing over it.
 	GivenUp bool `json:"givenUp,omitempty"`
+	// Messages counts those sent and received. It wraps.
+	Messages uint32 `json:"messages,omitempty"`
 }
 
 // Route reaches a remote network through a router.
@@ -80,6 +87,8 @@ type NewInterface struct {
 	Net      nid.Net
 	Link     string
 	Tunables Tunables
+	// Partition, if set, is the only CPU partition that serves the interface.
+	Partition *uint32
 }
 
 // SourceRoute sends what leaves from a link's address out of that link.

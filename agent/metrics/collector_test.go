@@ -33,6 +33,8 @@ func troubledNode() *snapshot.Node {
 		LNet: snapshot.LNet{
 			Verdict:    snapshot.Verdict{Ready: true, Reason: snapshot.Configured, Degraded: []snapshot.Impairment{{Reason: snapshot.InterfaceMissing}}},
 			Interfaces: []snapshot.Interface{{Network: "tcp", Name: "eth0", Up: true}, {Network: "o2ib", Name: "ib0"}},
+			Preferred:  "o2ib",
+			Carriers:   []string{"tcp"},
 			Routes:     []snapshot.Route{{Network: "o2ib1", Gateway: "10.0.0.5@tcp", Up: true}},
 			Traffic: snapshot.Traffic{SentMessages: 1, ReceivedMessages: 2, DroppedMessages: 3, SentBytes: 4,
 				ReceivedBytes: 5, DroppedBytes: 6, Errors: 7, Resends: 8},

@@ -9,7 +9,7 @@ import (
 
 var (
 	fsReady    = defineFS("ready", "Whether the file system takes new work on this node.")
-	fsExpected = defineFS("expected", "Whether the file system should be ready here. It is 0 in maintenance, during removal, and for an idle on-demand one.")
+	fsExpected = defineFS("expected", "Whether the file system should be ready here. It is 0 in maintenance, during removal, while the node has its turn in a rolling upgrade, and for an idle on-demand one.")
 	fsMounted  = defineFS("mounted", "Whether the file system is in the host's mount table.")
 	fsState    = defineFS("state", "Always 1. The reason for the file system's present state.", "reason")
 	fsDegraded = defineFS("degraded", "Always 1. An impairment that does not stop new work.", "reason")
@@ -60,7 +60,7 @@ func defineFS(name, help string, labels ...string) *Family {
 func (s scrape) fileSystem(fs *snapshot.FileSystem) {
 	name := fs.Name
 	s.flag(fsReady, fs.Ready, name)
-	s.flag(fsExpected, !fs.Maintenance && !fs.Removing && fs.Reason != snapshot.Idle, name)
+	s.flag(fsExpected, !fs.Maintenance && !fs.Removing && fs.Reason != snapshot.Idle && fs.Reason != snapshot.Upgrading, name)
 	s.flag(fsMounted, fs.Mounted, name)
 	s.set(fsState, 1, name, string(fs.Reason))
 	for _, impairment := range fs.Degraded {

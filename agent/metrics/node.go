@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -27,6 +28,8 @@ var (
 	nextKernel     = define("next_kernel_usable", "Whether a kernel that the node may boot next has usable modules.", "release")
 
 	interfaceUp  = define("lnet_interface_up", "Whether a wanted or configured LNet interface works.", "network", "interface")
+	carriesData  = define("lnet_network_carries_data", "Whether a network had a quarter or more of the messages when data last moved.", "network")
+	preferred    = define("lnet_network_preferred", "Always 1. The network that should carry the data.", "network")
 	routeUp      = define("lnet_route_up", "Whether the gateway of an LNet route answers.", "network", "gateway")
 	lnetMessages = define("lnet_messages_total", "LNet messages sent and received. The kernel's count wraps at 32 bits.", "direction")
 	lnetBytes    = define("lnet_bytes_total", "Bytes that LNet sent and received.", "direction")
@@ -80,8 +83,16 @@ func (s scrape) modules(m *snapshot.Modules) {
 }
 
 func (s scrape) lnet(l *snapshot.LNet) {
+	networks := map[string]bool{}
 	for _, i := range l.Interfaces {
 		s.flag(interfaceUp, i.Up, i.Network, i.Name)
+		networks[i.Network] = slices.Contains(l.Carriers, i.Network)
+	}
+	for network, carries := range networks {
+		s.flag(carriesData, carries, network)
+	}
+	if l.Preferred != "" {
+		s.set(preferred, 1, l.Preferred)
 	}
 	for _, r := range l.Routes {
 		s.flag(routeUp, r.Up, r.Network, r.Gateway)

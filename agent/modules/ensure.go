@@ -14,9 +14,11 @@ import (
 // pass is one call of Ensure or Plan.
 type pass struct {
 	*Manager
-	ctx    context.Context
-	wanted Wanted
-	layer  Layer
+	ctx context.Context
+	// wanted has no Defaults, so that a change of those repeats no survey.
+	wanted   Wanted
+	defaults map[string]map[string]string
+	layer    Layer
 	// acting is false when nothing on the host may change.
 	acting bool
 	// loaded are Lustre's modules in the kernel.
@@ -30,6 +32,8 @@ type pass struct {
 func (m *Manager) newPass(ctx context.Context, wanted Wanted, layer Layer, acting bool) *pass {
 	m.readRecords()
 	p := &pass{Manager: m, ctx: ctx, wanted: wanted, layer: layer, acting: acting, kernels: map[target]*kmod.Kernel{}}
+	p.defaults = wanted.Defaults
+	p.wanted.Defaults = nil
 	p.observe()
 	return p
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
 
@@ -43,6 +44,24 @@ func (m *Manager) Confirm(ctx context.Context) {
 		m.Log.Warn("cannot keep a copy of the modules to go back to", "error", err)
 	}
 	s.made = time.Time{} // There is a new source.
+}
+
+// GiveUp tells the manager that the wanted modules have loaded, but carry no healthy mount. For the rest of this boot
+// they count as refused, so that the next load goes back. Modules that have worked here before are not given up.
+func (m *Manager) GiveUp(ctx context.Context, cause string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.surveys[mode{acting: true}]
+	if s == nil {
+		return
+	}
+	p := m.newPass(ctx, s.wanted, Client, true)
+	p.survey = s
+	set := p.choose(nil).Set
+	if set == nil || !p.ours() || p.changeTo(set) != nil || m.kept.find(set.ID()).ID != "" {
+		return
+	}
+	p.refuse(set, &kmod.Problem{Reason: kmod.Reason(snapshot.MountFailed), Message: cause, Fix: "supply other modules or parameters"})
 }
 
 // Close tells the manager that the agent is stopping in good order. Should the node then go down, that counts against no set.

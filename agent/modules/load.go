@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -55,7 +56,10 @@ func (p *pass) load(set *modset.Set, files []modset.File, own func([]string) err
 	steps := make(kmod.Set, len(files))
 	for i, f := range files {
 		module := &kmod.Module{Name: f.Name, Path: ready.Paths[i], Depends: f.Depends}
-		steps[i] = kmod.Step{Module: module, After: f.After, Optional: f.Optional, Settings: f.Settings}
+		settings := kmod.Settings{}
+		maps.Copy(settings, p.defaults[f.Name])
+		maps.Copy(settings, f.Settings)
+		steps[i] = kmod.Step{Module: module, After: f.After, Optional: f.Optional, Settings: settings}
 	}
 	if err := own(steps.Names()); err != nil {
 		return nil, &kmod.Problem{Reason: waiting, Message: "nothing was loaded, as that could not be recorded first: " + err.Error(), Fix: "make the state directory writable"}

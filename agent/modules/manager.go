@@ -40,6 +40,8 @@ type Wanted struct {
 	TrustedCertificates []string
 	// Parameters are keyed by module and name. They win over the host's modprobe.d.
 	Parameters map[string]map[string]string
+	// Defaults are the parameters for a load where nobody has set them. Other defaults are no reason to load again.
+	Defaults map[string]map[string]string
 	// Drivers are the modules of the networks in use, such as ksocklnd.
 	Drivers []string
 }
@@ -64,6 +66,8 @@ type Result struct {
 	MissingDrivers []string
 	// Restart asks the caller to take the network layer down and start over, because another set may load.
 	Restart bool
+	// Undecided means that an image is still being pulled, so Pending is not the last word.
+	Undecided bool
 }
 
 // Manager loads and unloads Lustre's modules. It is safe for concurrent use.

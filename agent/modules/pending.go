@@ -20,7 +20,7 @@ func (p *pass) pending() *snapshot.PendingUpgrade {
 		pending.Adopted = true
 		pending.Message += "; someone else loaded the modules, so the agent will not replace them before a reboot"
 	default:
-		pending.Message += "; that takes effect at the next reboot or, with modules.upgrade WhenDrained, once the node is cordoned and its mounts are unused"
+		pending.Message += "; that takes effect at the next reboot, or sooner with modules.upgrade WhenDrained or Rolling"
 	}
 	return pending
 }
@@ -28,6 +28,7 @@ func (p *pass) pending() *snapshot.PendingUpgrade {
 func (p *pass) difference() *snapshot.PendingUpgrade {
 	choice := p.choose(nil)
 	set := choice.Set
+	p.result.Undecided = choice.Coming || slices.ContainsFunc(choice.PassedOver, func(o modset.Offer) bool { return o.Late })
 	switch {
 	case choice.Coming:
 		return p.firstRefusal(choice.PassedOver)

@@ -56,8 +56,8 @@ func (p *pull) isDue(now time.Time, urgent bool) bool {
 type cachedImage struct {
 	name, dir string
 	problem   *kmod.Problem
-	// coming means that it is worth waiting for.
-	coming bool
+	// coming means that it is worth waiting for, and late that it no longer is, though its pull goes on.
+	coming, late bool
 }
 
 func (c *imageCache) setUrgent(urgent bool) {
@@ -112,7 +112,8 @@ func (c *imageCache) get(now time.Time, source, release string, mayPull bool) ca
 		image.coming = true
 	case p == nil || p.err == nil:
 		image.problem = &kmod.Problem{Reason: waiting, Message: "pulling " + image.name, Fix: "wait for the registry"}
-		image.coming = !c.isStalled(now)
+		image.late = c.isStalled(now)
+		image.coming = !image.late
 	case errors.Is(p.err, fs.ErrNotExist):
 		image.problem = oci.Absent(ref, release, p.err)
 	default:

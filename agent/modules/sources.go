@@ -106,7 +106,7 @@ func (p *pass) ask(s source, t target) modset.Offer {
 func (p *pass) askImage(name string, q question) modset.Offer {
 	image := p.images.get(p.now(), name, q.Target.Release, p.acting)
 	if image.dir == "" {
-		return modset.Offer{Problem: image.problem, Coming: image.coming}
+		return modset.Offer{Problem: image.problem, Coming: image.coming, Late: image.late}
 	}
 	offer := p.examine(q, location{Dir: image.dir, Origin: image.name})
 	if offer.Problem != nil && offer.Problem.Reason == kmod.ModuleDamaged && p.acting && p.images.discard(image) {

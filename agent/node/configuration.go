@@ -12,6 +12,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/host"
 	"github.com/lustre-agent/lustre-agent/agent/internal/decide"
 	"github.com/lustre-agent/lustre-agent/agent/internal/ledger"
+	"github.com/lustre-agent/lustre-agent/agent/internal/revision"
 	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/modules"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
@@ -35,6 +36,7 @@ type configuration struct {
 	version int
 
 	modules  modules.Wanted
+	revision string
 	lnet     plan.LNetSettings
 	tunables []plan.Tunable
 }
@@ -75,6 +77,7 @@ func (c *configuration) use(accepted plan.Accepted) {
 	c.accepted = &accepted
 	c.version++
 	c.modules = plan.Modules(accepted.Config, c.facts)
+	c.revision = revision.OfModules(accepted.Client.Spec)
 	c.lnet = plan.ParseLNet(accepted.Client.Spec.LNet)
 	c.tunables = c.tunablesOf(nil)
 	if accepted.ClientError == "" {

@@ -25,6 +25,7 @@ type env struct {
 	crowds  map[string]plan.Crowd
 	table   mountTable
 	stack   stackfsm.Stack
+	upgrade upgrade
 	monitor *monitor.Monitor
 	runtime containerRuntime
 	guards  guards

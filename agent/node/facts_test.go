@@ -1,11 +1,13 @@
 package node_test
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/lustre-agent/lustre-agent/agent/health"
 	"github.com/lustre-agent/lustre-agent/agent/sim"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
@@ -36,6 +38,13 @@ func (r *rig) facts() (f facts) {
 func (f *facts) addSnapshot(n *snapshot.Node) {
 	f.add("node %s", readiness(n.Ready))
 	f.addVerdict("modules", n.Modules.Verdict)
+	f.add("version %s", n.Modules.Version)
+	if pending := n.Modules.Pending; pending != nil {
+		f.add("pending failed=%t: %s", pending.Failed, pending.Message)
+	}
+	if u := n.Upgrade; u != nil {
+		f.add("turn %s busy=%t holders=%s failure=%s", cmp.Or(u.Phase, "none"), u.Busy, health.Tasks(u.Holders), u.Failure)
+	}
 	f.addVerdict("lnet", n.LNet.Verdict)
 	f.addVerdict("mounts", n.Mounts)
 	for _, fs := range slices.Concat(n.FileSystems, n.Foreign) {

@@ -114,6 +114,9 @@ func (g *group) updateWanted(e *env) {
 		g.wanted = len(g.uses) > 0
 	case len(g.uses) > 0 || !g.id.ReadOnly && !g.resource.Spec.OnDemand:
 		g.wanted = true
+	case !g.id.ReadOnly && e.upgrade.needsMounts():
+		g.wanted = true
+		g.lastUsed = e.Now
 	default:
 		hasMount := slices.ContainsFunc(g.members, func(m *member) bool { return m.Record.Path != "" })
 		g.wanted = hasMount && !e.Due(g.lastUsed.Add(linger))

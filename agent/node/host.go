@@ -47,6 +47,7 @@ func (o Options) hostFor(p purpose) execute.Host {
 		Network:       o.Host.Network,
 		Mounts:        o.Host.Mounts,
 		Clients:       o.Host.Clients,
+		Rules:         execute.RulesOf(o.Host.Network),
 		Targets:       execute.TargetsOf(o.Host.Clients),
 		Peers:         execute.PeersOf(o.Host.Network),
 		BoundShutdown: o.Host.BoundShutdown,

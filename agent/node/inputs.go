@@ -11,6 +11,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/internal/monitor"
 	"github.com/lustre-agent/lustre-agent/agent/internal/mountfsm"
 	"github.com/lustre-agent/lustre-agent/agent/internal/stackfsm"
+	"github.com/lustre-agent/lustre-agent/agent/internal/turnfsm"
 	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/mount"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
@@ -77,13 +78,15 @@ func (f *fileSystems) interests(e *env) (interests []monitor.Interest) {
 
 func (f *fileSystems) stackInput(e *env) stackfsm.Input {
 	accepted, owned := e.config.accepted, e.ledger.Boot.Get()
+	isDrained := accepted.Cordoned && accepted.Client.Spec.Modules.Upgrade == v1.UpgradeWhenDrained
 	in := stackfsm.Input{
 		Clock:       e.Clock,
 		TearDown:    e.purpose == tearDown,
 		ConfigError: accepted.ClientError,
 		Modules:     e.config.modules,
 		LNet:        plan.LNetInput{Settings: e.config.lnet, Simulated: e.host.Simulated, UsedNetsKnown: true},
-		MayUpgrade:  accepted.Cordoned && accepted.Client.Spec.Modules.Upgrade == v1.UpgradeWhenDrained,
+		MayUpgrade:  isDrained || turnfsm.MayUpgrade(e.upgrade.turn, e.upgrade.in),
+		GiveUp:      turnfsm.GiveUpCause(e.upgrade.turn, e.upgrade.in),
 		OwnsAny:     len(owned.Modules)+len(owned.LNet.Interfaces)+len(owned.LNet.Routes) > 0,
 		Busy:        e.calls.useStack(),
 	}

@@ -52,6 +52,9 @@ func newLoop(ctx context.Context, a *Agent, p purpose) *loop {
 	l.config = configuration{ledger: l.ledger, facts: o.Host.Facts, log: o.Log, started: now}
 	boot := l.ledger.Boot.Get()
 	l.monitor = monitor.New(now, boot.LostServers, boot.UsualServers)
+	if p == keep && !o.ObserveOnly {
+		l.upgrade.turn = boot.Turn
+	}
 	l.events.log = o.Log
 	l.guards.releases = map[string]*chore{}
 	l.calls = &calls{
@@ -175,6 +178,8 @@ func (l *loop) decide() {
 	// What to do about each, given that and the stack as it was last seen.
 	l.fileSystems.decide(e)
 	l.chores.decide(e, &l.fileSystems)
+	// Whether the node may change its modules now.
+	l.decideUpgrade()
 	// What the stack must do for those mounts.
 	l.decideStack()
 	// Which probes to send, including those that a mount has just begun to wait for.

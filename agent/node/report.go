@@ -104,6 +104,7 @@ func (l *loop) describeNode() *snapshot.Node {
 		Events:        orEmpty(l.events.latest),
 	}
 	node.LNet.Verdict = l.stack.LNetVerdict()
+	node.LNet.Carriers = l.stack.Carriers()
 	node.LNet.Interfaces = orEmpty(node.LNet.Interfaces)
 	node.LNet.Routes = orEmpty(node.LNet.Routes)
 	if node.Modules.Reason == "" {
@@ -119,7 +120,12 @@ func (l *loop) describeNode() *snapshot.Node {
 		node.ClientConfig = l.config.accepted.Client.Name
 		node.FileSystems = describeFileSystems(&l.env, &l.fileSystems)
 		node.Foreign = describeForeign(&l.env, l.fileSystems.foreign)
+		node.Upgrade = l.upgrade.describe(&l.env, &l.fileSystems)
 		node.Mounts = health.Overall(node.FileSystems)
+		l.upgrade.refusePods(&node.Mounts)
+		for i := range node.FileSystems {
+			l.upgrade.refusePods(&node.FileSystems[i].Verdict)
+		}
 	}
 	if len(node.BlockedTasks) > 0 {
 		node.Mounts = decide.Degrade(node.Mounts, snapshot.TasksBlocked, "blocked in Lustre: "+health.Tasks(node.BlockedTasks))

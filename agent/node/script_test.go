@@ -14,8 +14,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
+	"github.com/lustre-agent/lustre-agent/agent/internal/revision"
 	"github.com/lustre-agent/lustre-agent/agent/sim"
 )
 
@@ -48,6 +51,7 @@ type script struct {
 	fileSystems map[string]v1.LustreFileSystem
 	client      []v1.LustreClientConfig
 	cordoned    bool
+	upgrade     *v1.UpgradeStatus
 	// outcome is that of the last teardown or dry run.
 	outcome  facts
 	patterns map[string]*regexp.Regexp
@@ -105,6 +109,11 @@ func (s *script) runResources(command, first, rest string) bool {
 		s.decode(first+rest, &s.client[0].Spec)
 	case "cordon":
 		s.cordoned = true
+	case "grant":
+		turn := v1.UpgradeTurn{Node: "n", Granted: metav1.Now()}
+		s.upgrade = &v1.UpgradeStatus{Revision: revision.OfModules(s.client[0].Spec), Turns: []v1.UpgradeTurn{turn}}
+	case "withdraw":
+		s.upgrade.Turns[0].Withdrawn = true
 	default:
 		return false
 	}
@@ -176,7 +185,10 @@ func (s *script) runWorld(command, first, rest string) bool {
 }
 
 func (s *script) set() config.Set {
-	set := config.Set{ClientConfigs: s.client, Cordoned: s.cordoned}
+	set := config.Set{NodeName: "n", ClientConfigs: slices.Clone(s.client), Cordoned: s.cordoned}
+	if s.upgrade != nil {
+		set.ClientConfigs[0].Status.Upgrade = s.upgrade.DeepCopy()
+	}
 	for _, name := range slices.Sorted(maps.Keys(s.fileSystems)) {
 		set.FileSystems = append(set.FileSystems, s.fileSystems[name])
 	}

@@ -25,6 +25,15 @@ type Accepted struct {
 	Problems    []string
 	Zone        string
 	Cordoned    bool
+	Grant       Grant
+}
+
+// Grant is what the cluster says of the node's turn in a rolling upgrade. The zero value is no news.
+type Grant struct {
+	// Granted is zero if the node has no turn.
+	Granted time.Time
+	// Withdrawn means that no change may begin, as is so with no turn.
+	Withdrawn bool
 }
 
 // Accept merges news into the last good configuration. Each resource stands alone:
@@ -70,6 +79,7 @@ func Accept(now time.Time, last *state.Config, set config.Set) Accepted {
 		a.FileSystems = append(a.FileSystems, next[name])
 	}
 	a.chooseClient(last, set)
+	a.Grant = grantOf(a.Client, set)
 	return a
 }
 

@@ -12,6 +12,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/host"
+	"github.com/lustre-agent/lustre-agent/agent/internal/revision"
 	"github.com/lustre-agent/lustre-agent/agent/modules"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/profile"
@@ -54,6 +55,18 @@ func (a *Accepted) chooseClient(last *state.Config, set config.Set) {
 		// Modules loaded with the wrong parameters would stay until a reboot, so load none.
 		a.ClientError = problem
 	}
+}
+
+// grantOf withdraws a turn that is for other settings than those in force, as when an edit has yet to reach the controller.
+func grantOf(inForce v1.LustreClientConfig, set config.Set) Grant {
+	for _, listed := range set.ClientConfigs {
+		status := listed.Status.Upgrade
+		if turn := status.TurnOf(set.NodeName); turn != nil && listed.Name == inForce.Name {
+			isCurrent := status.Revision == revision.OfModules(inForce.Spec) && inForce.Spec.Modules.Upgrade == v1.UpgradeRolling
+			return Grant{Granted: turn.Granted.Time, Withdrawn: turn.Withdrawn || !isCurrent}
+		}
+	}
+	return Grant{Withdrawn: true}
 }
 
 func profileOf(spec v1.ClientConfigSpec, facts host.Facts) profile.Settings {

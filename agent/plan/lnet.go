@@ -40,6 +40,8 @@ type LNetInput struct {
 	Refusals map[Slot]snapshot.Verdict
 	// Simulated nodes have only TCP.
 	Simulated bool
+	// CPUPattern is the module parameter cpu_pattern that is in force.
+	CPUPattern string
 }
 
 // Destinations are the addresses whose routes the plan needs.
@@ -52,6 +54,9 @@ func (in LNetInput) Destinations() []netip.Addr {
 		peers = append(peers, route.Gateway)
 	}
 	var addresses []netip.Addr
+	if _, declared := in.Settings.efaNetwork(); declared {
+		addresses = append(addresses, beyondTheNetwork)
+	}
 	for _, peer := range peers {
 		if address, ok := peer.Addr(); ok {
 			addresses = appendNew(addresses, address)
@@ -69,6 +74,9 @@ type LNetChanges struct {
 	AddSourceRoutes    []lnet.SourceRoute
 	AddInterfaces      []lnet.NewInterface
 	AddRoutes          []lnet.Route
+	// DeletePreferences and AddPreferences are selection rules, which may change under a mount.
+	DeletePreferences []nid.Net
+	AddPreferences    []nid.Net
 	// Waiting are the changes that must wait until the node has no Lustre mount.
 	Waiting []string
 }
@@ -81,10 +89,12 @@ func LNet(in LNetInput) LNetChanges {
 	kept, held := in.planDeletions(slots, &changes)
 	for _, slot := range slots {
 		if slot.fault.Reason == "" && !held[slot.Net] && !slices.ContainsFunc(kept, slot.filledBy) {
-			changes.AddInterfaces = append(changes.AddInterfaces, lnet.NewInterface{Net: slot.Net, Link: slot.Link, Tunables: slot.tunables})
+			added := lnet.NewInterface{Net: slot.Net, Link: slot.Link, Tunables: slot.tunables, Partition: in.partitionFor(slot.Slot)}
+			changes.AddInterfaces = append(changes.AddInterfaces, added)
 		}
 	}
 	in.planRoutes(&changes)
+	in.planPreference(&changes)
 	in.planSourceRoutes(kept, &changes)
 	return changes
 }
@@ -176,6 +186,19 @@ func (in LNetInput) planRoutes(changes *LNetChanges) {
 		if !slices.ContainsFunc(in.State.Routes, SameRoute(route)) || slices.ContainsFunc(changes.DeleteRoutes, SameRoute(route)) {
 			changes.AddRoutes = append(changes.AddRoutes, route)
 		}
+	}
+}
+
+// planPreference leaves a network alone if someone else has given it a priority.
+func (in LNetInput) planPreference(changes *LNetChanges) {
+	preferred := in.Settings.Preferred
+	for _, net := range in.Owned.Preferences {
+		if net != preferred {
+			changes.DeletePreferences = append(changes.DeletePreferences, net)
+		}
+	}
+	if preferred != (nid.Net{}) && in.State.HasRules && !slices.Contains(in.State.Prioritized, preferred) {
+		changes.AddPreferences = append(changes.AddPreferences, preferred)
 	}
 }
 

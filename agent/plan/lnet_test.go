@@ -52,6 +52,10 @@ func has(id, link string, index int, owned bool) edit {
 	}
 }
 
+var efa = declare(v1.Network{Name: "efa"})
+
+func hasRules(in *LNetInput) { in.State.HasRules = true }
+
 func inUse(in *LNetInput) { in.InUse = true }
 
 func unreached(in *LNetInput) { in.Needs[0].Unreached = true }
@@ -71,6 +75,9 @@ func summary(c LNetChanges) string {
 	}
 	for _, route := range c.AddRoutes {
 		words = append(words, "route:"+route.Net.String())
+	}
+	for _, net := range c.AddPreferences {
+		words = append(words, "prefer:"+net.String())
 	}
 	for range c.Waiting {
 		words = append(words, "wait")
@@ -92,7 +99,19 @@ func TestLNetPlans(t *testing.T) {
 		{"a subnet chooses", []edit{declare(v1.Network{Name: "tcp", Subnets: []string{"10.0.0.0/16"}})}, "+tcp(eth1)", ok},
 		{"one of two missing only degrades", []edit{declare(v1.Network{Name: "tcp", Interfaces: []string{"eth9", "eth1"}})}, "+tcp(eth1)", ok},
 		{"a declared network with none", []edit{declare(v1.Network{Name: "o2ib", Interfaces: []string{"ib9"}})}, "+tcp(eth1)", snapshot.InterfaceMissing},
-		{"efa takes every device, beside tcp", []edit{declare(v1.Network{Name: "efa"})}, "+efa(rdmap0) +efa(rdmap1) +tcp(eth1)", ok},
+		{"efa comes after tcp", []edit{efa}, "+tcp(eth1) +efa(rdmap0) +efa(rdmap1)", ok},
+		{"which is on the default route until a file system says", []edit{efa, func(in *LNetInput) {
+			in.Needs = nil
+			in.State.Egress[beyondTheNetwork] = "eth0"
+		}}, "+tcp(eth0) +efa(rdmap0) +efa(rdmap1)", ok},
+		{"and never without it", []edit{efa, func(in *LNetInput) { clear(in.State.Egress) }}, "", snapshot.InterfaceMissing},
+		{"efa is preferred", []edit{efa, hasRules}, "+tcp(eth1) +efa(rdmap0) +efa(rdmap1) prefer:efa", ok},
+		{"unless another is", []edit{declare(v1.Network{Name: "tcp", Preferred: true}, v1.Network{Name: "efa"}), hasRules},
+			"+tcp(eth1) +efa(rdmap0) +efa(rdmap1) prefer:tcp", ok},
+		{"the work of AWS's unit is adopted", []edit{
+			efa, hasRules, has("10.0.0.5@tcp", "eth1", 3, false), has("0.5.1.0@efa", "rdmap1", 0, false),
+			func(in *LNetInput) { in.State.Prioritized = []nid.Net{{Type: nid.EFA}} },
+		}, "", ok},
 		{"o2ib by route", []edit{func(in *LNetInput) { in.Needs[0].Servers[0] = mustNID("10.9.0.1@o2ib") }}, "+o2ib(ib0)", ok},
 		{"two links on one subnet get tables", []edit{
 			func(in *LNetInput) { in.State.Links[0] = link("eth0", 2, "10.0.0.6/24") },

@@ -15,6 +15,8 @@ type LNetSettings struct {
 	Routes   []lnet.Route
 	// ReplaceStrays allows the removal of someone else's interface that leads to no server.
 	ReplaceStrays bool
+	// Preferred is the zero value if no network is.
+	Preferred nid.Net
 }
 
 // Network is a declared network. With neither links nor subnets, the route to its servers chooses.
@@ -36,6 +38,9 @@ func ParseLNet(spec v1.LNet) LNetSettings {
 			network.Subnets = append(network.Subnets, prefix)
 		}
 		settings.Networks = append(settings.Networks, network)
+		if declared.Preferred || isEFA(network.Net) && settings.Preferred == (nid.Net{}) {
+			settings.Preferred = network.Net
+		}
 	}
 	for _, declared := range spec.Routes {
 		route := lnet.Route{Hops: declared.Hops, Priority: declared.Priority}
@@ -44,6 +49,14 @@ func ParseLNet(spec v1.LNet) LNetSettings {
 		settings.Routes = append(settings.Routes, route)
 	}
 	return settings
+}
+
+// network returns the settings of a network, which need not be declared.
+func (s LNetSettings) network(net nid.Net) Network {
+	if at := slices.IndexFunc(s.Networks, func(n Network) bool { return n.Net == net }); at >= 0 {
+		return s.Networks[at]
+	}
+	return Network{Net: net}
 }
 
 // localNets are the declared networks and those of the gateways.

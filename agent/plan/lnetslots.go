@@ -39,10 +39,7 @@ func (in LNetInput) wantedSlots() []wantedSlot {
 	}
 	var slots []wantedSlot
 	for _, net := range nets {
-		network := Network{Net: net}
-		if at := slices.IndexFunc(in.Settings.Networks, func(n Network) bool { return n.Net == net }); at >= 0 {
-			network = in.Settings.Networks[at]
-		}
+		network := in.Settings.network(net)
 		if in.Simulated && net.Type != nid.TCP {
 			fault := health.Fault(snapshot.NetworkDriverMissing,
 				fmt.Sprintf("the simulated node has only TCP, so it cannot bring up %s", net),
@@ -57,7 +54,7 @@ func (in LNetInput) wantedSlots() []wantedSlot {
 			slots = append(slots, slot)
 		}
 	}
-	return slots
+	return in.withEFALast(slots)
 }
 
 // servedByOthers reports whether someone else has set up a way to a server.
@@ -100,8 +97,10 @@ func (in LNetInput) slotsOf(network Network) []wantedSlot {
 	}
 	switch {
 	case len(slots) > 0:
-	case network.Net.Type == nid.EFA:
-		for _, device := range in.State.EFADevices {
+	case isEFA(network.Net) && in.onForeignNet(nid.NID{Net: network.Net}):
+		// Someone else has chosen the devices, as AWS's own unit does.
+	case isEFA(network.Net):
+		for _, device := range chooseEFADevices(in.State.EFADevices) {
 			add(device, false)
 		}
 		if len(slots) == 0 {

@@ -21,6 +21,8 @@ type LNetStatus struct {
 	// Direct lists the TCP networks that this node is on, whose servers it can dial itself.
 	Direct  []nid.Net
 	Waiting []string
+	// Messages counts those of each network's interfaces. The counts wrap.
+	Messages map[nid.Net]uint32
 }
 
 // Path is the way to one file system's MGS.
@@ -35,6 +37,13 @@ func JudgeLNet(in LNetInput) LNetStatus {
 	status := LNetStatus{Paths: map[string]Path{}, Waiting: LNet(in).Waiting}
 	status.Traffic, status.Routes = in.State.Traffic, []snapshot.Route{}
 	working, faults := in.judgeInterfaces(&status)
+	if preferred := in.Settings.Preferred; preferred != (nid.Net{}) {
+		status.Preferred = preferred.String()
+	}
+	status.Messages = map[nid.Net]uint32{}
+	for _, ni := range in.State.Interfaces {
+		status.Messages[ni.NID.Net] += ni.Messages
+	}
 	for _, route := range in.State.Routes {
 		status.Routes = append(status.Routes, snapshot.Route{Network: route.Net.String(), Gateway: route.Gateway.String(), Up: route.Up, Owned: in.ownsRoute(route)})
 	}
@@ -146,6 +155,7 @@ func (in LNetInput) path(need Need, working map[nid.Net]bool, faults map[nid.Net
 // PreviewLNet returns the state that LNet would have after some changes.
 func PreviewLNet(s lnet.State, changes LNetChanges) lnet.State {
 	s.Routes = slices.Concat(s.Routes, changes.AddRoutes)
+	s.Prioritized = slices.Concat(s.Prioritized, changes.AddPreferences)
 	s.Interfaces = slices.DeleteFunc(slices.Clone(s.Interfaces), func(ni lnet.Interface) bool { return slices.Contains(changes.DeleteInterfaces, ni) })
 	for _, ni := range changes.AddInterfaces {
 		added := lnet.Interface{NID: nid.NID{Host: "0.0.0.0", Net: ni.Net}, Link: ni.Link, Up: true}

@@ -58,6 +58,8 @@ func (s *State) planModules(wanted modules.Wanted, layer modules.Layer) (result 
 
 func (s *State) pendingUpgrade(wanted modules.Wanted) *snapshot.PendingUpgrade {
 	switch {
+	case s.loadableVersion() != s.InstalledVersion:
+		return &snapshot.PendingUpgrade{Version: s.GivenUp, Message: "Lustre " + s.GivenUp + " was given up", Failed: true}
 	case s.InstalledVersion != s.LoadedVersion:
 		version := cmp.Or(s.InstalledVersion, Version)
 		return &snapshot.PendingUpgrade{Version: version, Message: "Lustre " + version + " is wanted"}
@@ -90,7 +92,7 @@ func (k kernelModules) Ensure(ctx context.Context, wanted modules.Wanted, layer 
 
 func (s *State) load(wanted modules.Wanted, layer modules.Layer) modules.Result {
 	if !slices.Contains(s.Modules, "lnet") {
-		s.LoadedVersion = s.InstalledVersion
+		s.LoadedVersion = s.loadableVersion()
 		s.LNetParameters = maps.Clone(wanted.Parameters["lnet"])
 	}
 	result := s.planModules(wanted, layer)
@@ -98,13 +100,29 @@ func (s *State) load(wanted modules.Wanted, layer modules.Layer) modules.Result 
 	case slices.Contains(result.Loaded, s.Unsigned):
 		result = modules.Result{}
 		result.Verdict = health.Fault(snapshot.SignatureRejected, s.Unsigned+" is not signed", "sign it")
-	case layer == modules.Client && s.LoadedVersion != s.InstalledVersion:
+	case layer == modules.Client && s.LoadedVersion != s.loadableVersion():
 		// The network layer is of another build than the rest can be.
 		result = modules.Result{Restart: true}
 		result.Verdict = health.Fault(snapshot.ModuleVersionsMixed, "lnet is of another version", "unload it")
 	}
 	s.Modules = append(s.Modules, result.Loaded...)
 	return result
+}
+
+// loadableVersion is empty for [Version].
+func (s *State) loadableVersion() string {
+	if s.InstalledVersion == s.GivenUp {
+		return ""
+	}
+	return s.InstalledVersion
+}
+
+func (k kernelModules) GiveUp(context.Context, string) {
+	_ = k.Change(func(s *State) {
+		if s.LoadedVersion == s.InstalledVersion {
+			s.GivenUp = s.LoadedVersion
+		}
+	})
 }
 
 func (k kernelModules) Unload(ctx context.Context, layer modules.Layer, owned []string) ([]string, error) {

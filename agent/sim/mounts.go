@@ -131,6 +131,8 @@ func (s *State) mountAsAsked(request mount.Request, source nid.Source) ([]string
 	case request.From != "":
 		s.bindMount(s.Mounts[request.From], request.Path)
 		return nil, nil
+	case s.UnmountableVersion != "" && s.LoadedVersion == s.UnmountableVersion:
+		return nil, syscall.EPROTO
 	case len(options.Unknown()) > 0:
 		return []string{"LustreError: Unknown option '" + options.Unknown()[0] + "', won't mount."}, syscall.EINVAL
 	case slices.Contains(s.Absent, source.FSName):

@@ -72,8 +72,10 @@ type State struct {
 	Unsigned string
 	// InstalledVersion is that of the modules on the disk, if it is not [Version].
 	InstalledVersion string
-	NextKernels      []snapshot.NextKernel
-	Faults           map[Call]Fault
+	// UnmountableVersion names modules that load, and on which every mount fails.
+	UnmountableVersion string
+	NextKernels        []snapshot.NextKernel
+	Faults             map[Call]Fault
 	// SkipLine makes the next read of the mount table miss a line, as one can while the table changes.
 	SkipLine bool
 	// ReuseIDs gives each new mount the lowest ID that is free, as Linux does.
@@ -86,10 +88,12 @@ type State struct {
 	// LoadedVersion and LNetParameters are as they were when lnet was loaded.
 	LoadedVersion  string
 	LNetParameters map[string]string
-	ShutdownUnit   bool
-	Started        bool
-	Interfaces     []lnet.Interface
-	Routes         []lnet.Route
+	// GivenUp is the version that the agent has given up. [Version] then loads in its place.
+	GivenUp      string
+	ShutdownUnit bool
+	Started      bool
+	Interfaces   []lnet.Interface
+	Routes       []lnet.Route
 	// Mounts is keyed by path.
 	Mounts map[string]*Mount
 	// Detached are the superblocks that have outlived their last mount on the host.

@@ -1,5 +1,8 @@
 package snapshot
 
+// PreferredNetworkUnused is an [Impairment]: data goes over another network than the preferred one.
+const PreferredNetworkUnused Reason = "PreferredNetworkUnused"
+
 // LNet is the state of Lustre's network layer.
 type LNet struct {
 	Verdict
@@ -7,6 +10,9 @@ type LNet struct {
 	Interfaces []Interface `json:"interfaces"`
 	Routes     []Route     `json:"routes"`
 	Traffic    Traffic     `json:"traffic"`
+	// Preferred is the network that should carry the data, if one should. Carriers are those that carried the last.
+	Preferred string   `json:"preferred,omitempty"`
+	Carriers  []string `json:"carriers,omitempty"`
 }
 
 // Interface is one local end of an LNet network.

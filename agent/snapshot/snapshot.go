@@ -30,6 +30,8 @@ type Node struct {
 
 	Modules Modules `json:"modules"`
 	LNet    LNet    `json:"lnet"`
+	// Upgrade is nil unless the node's upgrades are rolling.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
 	// Mounts sums up the required file systems.
 	Mounts      Verdict      `json:"mounts"`
 	FileSystems []FileSystem `json:"fileSystems"`

@@ -41,6 +41,7 @@ type Boot struct {
 	Pushed []Pushed `json:"pushed,omitempty"`
 	// ServerSettings are those of Pushed that the first release can apply, since it knows only this field.
 	ServerSettings map[string]string `json:"serverSettings,omitempty"`
+	Turn           Turn              `json:"turn,omitzero"`
 	Tunables       Tunables          `json:"tunables,omitempty"`
 	TunedFiles     lustre.TunedFiles `json:"tunedFiles,omitempty"`
 }
@@ -59,6 +60,8 @@ type LNet struct {
 	Interfaces   []Interface        `json:"interfaces,omitempty"`
 	Routes       []lnet.Route       `json:"routes,omitempty"`
 	SourceRoutes []lnet.SourceRoute `json:"sourceRoutes,omitempty"`
+	// Preferences are the networks that the agent has added a selection rule for.
+	Preferences []nid.Net `json:"preferences,omitempty"`
 }
 
 // Interface is an LNet interface that the agent added.

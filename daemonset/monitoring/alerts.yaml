@@ -132,6 +132,17 @@ groups:
           description: Lustre works there, but on fewer or slower paths.
           runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreinterfacedown
 
+      - alert: LustrePreferredNetworkUnused
+        expr: |
+          max by (node) (lustre_agent_condition_degraded{reason="PreferredNetworkUnused"})
+          unless on (node) lustre_agent_lnet_interface_up == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Data from {{ $labels.node }} does not go over the preferred network.
+          description: Lustre works there, but is probably slower. The metric lustre_agent_lnet_network_carries_data names the network.
+          runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrepreferrednetworkunused
+
       - alert: LustreNextKernelHasNoModules
         expr: count by (release) (max by (node, release) (lustre_agent_next_kernel_usable) == 0)
         for: 1m
@@ -141,8 +152,20 @@ groups:
           description: "{{ $value }} of the nodes will lose Lustre if they reboot into it."
           runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrenextkernelhasnomodules
 
+      # The controller's leader serves this metric. The range bridges a change of leader.
+      - alert: LustreUpgradeHalted
+        expr: max by (client_config, node) (max_over_time(lustre_agent_upgrade_halted[2m])) == 1
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: The rolling upgrade of {{ $labels.client_config }} has halted at {{ $labels.node }}.
+          description: "No other node gets a turn. For the cause, run: kubectl lustre"
+          runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreupgradehalted
+
       - alert: LustreModuleUpgradeFailed
-        expr: max by (node) (lustre_agent_modules_upgrade_failed) == 1
+        expr: |
+          max by (node) (lustre_agent_modules_upgrade_failed) == 1
+          unless on (node) max_over_time(lustre_agent_upgrade_halted[2m])
         for: 1m
         labels: {severity: warning}
         annotations:

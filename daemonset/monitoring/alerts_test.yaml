@@ -224,6 +224,19 @@ tests:
         exp_samples:
           - {labels: '{alertname="LustreFileSystemSlow", filesystem="scratch", severity="warning"}', value: 1}
 
+  - name: data goes over the slow network, on one node because an interface is down
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_condition_degraded{node="a", type="LNetReady", reason="PreferredNetworkUnused"}', values: 1x30}
+      - {series: 'lustre_agent_condition_degraded{node="b", type="LNetReady", reason="PreferredNetworkUnused"}', values: 1x30}
+      - {series: 'lustre_agent_lnet_interface_up{node="b", network="efa", interface="rdmap0"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustrePreferredNetworkUnused", node="a", severity="warning"}', value: 1}
+          - {labels: '{alertname="LustreInterfaceDown", node="b", network="efa", interface="rdmap0", severity="warning"}', value: 1}
+
   - name: new modules did not load
     interval: 1m
     input_series:
@@ -234,6 +247,17 @@ tests:
         expr: sum without (alertstate) (ALERTS{alertstate="firing"})
         exp_samples:
           - {labels: '{alertname="LustreModuleUpgradeFailed", node="a", severity="warning"}', value: 1}
+
+  - name: a rolling upgrade has halted
+    interval: 1m
+    input_series:
+      - {series: 'lustre_agent_modules_upgrade_failed{node="a"}', values: 1x30}
+      - {series: 'lustre_agent_upgrade_halted{job="lustre-agent-controller", client_config="all", node="a"}', values: 1x30}
+    promql_expr_test:
+      - eval_time: 20m
+        expr: sum without (alertstate) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="LustreUpgradeHalted", client_config="all", node="a", severity="warning"}', value: 1}
 
   - name: a misspelt tunable
     interval: 1m

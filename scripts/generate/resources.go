@@ -70,6 +70,8 @@ func typeName(schema apiextensions.JSONSchemaProps) string {
 			values = append(values, strings.Trim(string(value.Raw), `"`))
 		}
 		return code(values...)
+	case schema.XIntOrString:
+		return "integer or string"
 	case schema.Items != nil:
 		return "list of " + typeName(*schema.Items.Schema)
 	case schema.AdditionalProperties != nil:

@@ -1,6 +1,9 @@
 package v1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // LustreClientConfig sets up the Lustre client on the nodes that it selects. With none, the defaults hold.
 //
@@ -29,10 +32,12 @@ type LustreClientConfig struct {
 
 // ClientConfigStatus is written by the controller. Every node watches it, so it stays small.
 type ClientConfigStatus struct {
-	// Conditions has TunablesApplied, which is a warning, and is there only while it is False.
+	// Conditions has Updated where upgrades are Rolling, and TunablesApplied, which is a warning, only while it is False.
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Upgrade is there where upgrades are Rolling.
+	Upgrade *UpgradeStatus `json:"upgrade,omitempty"`
 }
 
 // LustreClientConfigList is a list of client configurations.
@@ -98,9 +103,15 @@ type Modules struct {
 	// Parameters are given to a module when it is loaded, by module and name. They win over the host's modprobe.d.
 	// +kubebuilder:validation:MaxProperties=32
 	Parameters map[string]map[string]string `json:"parameters,omitempty"`
-	// Upgrade says when new modules or parameters replace the loaded ones: OnReboot, or WhenDrained (cordoned and unused).
+	// Upgrade says when new modules or parameters replace the loaded ones: OnReboot, WhenDrained (cordoned and unused),
+	// or Rolling (node by node, as the controller picks them).
 	// +kubebuilder:default=OnReboot
 	Upgrade UpgradePolicy `json:"upgrade,omitempty"`
+	// MaxUnavailable is how many nodes a rolling upgrade may take out of service at once: a number, or a percentage
+	// such as 10%. By default, 1.
+	// +kubebuilder:validation:XIntOrString
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 2147483647 : self.matches('^(100|[1-9][0-9]?)%$')",message="give a number of nodes from 1, without quotes, or a percentage from 1% to 100%"
+	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 }
 
 // ModulePolicy says who loads the modules.
@@ -127,13 +138,14 @@ const (
 
 // UpgradePolicy says when new modules or load-time parameters replace the loaded ones.
 //
-// +kubebuilder:validation:Enum=OnReboot;WhenDrained
+// +kubebuilder:validation:Enum=OnReboot;WhenDrained;Rolling
 type UpgradePolicy string
 
 // The values of [UpgradePolicy].
 const (
 	UpgradeOnReboot    UpgradePolicy = "OnReboot"
 	UpgradeWhenDrained UpgradePolicy = "WhenDrained"
+	UpgradeRolling     UpgradePolicy = "Rolling"
 )
 
 // LNet lists the node's Lustre networks and routes.
@@ -142,6 +154,7 @@ type LNet struct {
 	// +kubebuilder:validation:MaxItems=32
 	// +listType=map
 	// +listMapKey=name
+	// +kubebuilder:validation:XValidation:rule="self.filter(n, has(n.preferred) && n.preferred).size() <= 1",message="only one network may be preferred"
 	Networks []Network `json:"networks,omitempty"`
 	// Routes reach remote networks through LNet routers.
 	// +kubebuilder:validation:MaxItems=256
@@ -170,6 +183,9 @@ type Network struct {
 	// +kubebuilder:validation:items:MaxLength=43
 	// +listType=atomic
 	Subnets []string `json:"subnets,omitempty"`
+	// Preferred sends all that it can over this network, and warns when data goes over another. Only one may have it.
+	// With none, efa is preferred.
+	Preferred bool `json:"preferred,omitempty"`
 	// Tunables have lnetctl's names. One that is left out keeps the driver's module parameter.
 	// +optional
 	Tunables NetworkTunables `json:"tunables,omitzero"`

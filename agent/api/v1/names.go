@@ -33,10 +33,14 @@ const (
 const ConditionReady = "Ready"
 
 // ConditionUpdated says whether every node that wants a [LustreFileSystem] gives new pods its present spec.
+// On a [LustreClientConfig] with rolling upgrades, it says whether every node runs the wanted modules.
 const ConditionUpdated = "Updated"
 
 // ConditionTunablesApplied names the tunables of a resource that nodes could not set. It is there only while it is False.
 const ConditionTunablesApplied = "TunablesApplied"
+
+// AnnotationUpgradeSkip, on a [LustreClientConfig], is a comma-separated list of the nodes that a rolling upgrade leaves out.
+const AnnotationUpgradeSkip = Group + "/upgrade-skip"
 
 // What namespaces and pods ask of admission.
 const (

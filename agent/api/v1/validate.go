@@ -72,7 +72,8 @@ func (c *LustreClientConfig) Validate() error {
 
 func (m *Modules) check(errs *FieldErrors) {
 	errs.add("spec.modules.policy", checkChoice(m.Policy, ModulePolicyLoad, ModulePolicyCheck))
-	errs.add("spec.modules.upgrade", checkChoice(m.Upgrade, UpgradeOnReboot, UpgradeWhenDrained))
+	errs.add("spec.modules.upgrade", checkChoice(m.Upgrade, UpgradeOnReboot, UpgradeWhenDrained, UpgradeRolling))
+	errs.add("spec.modules.maxUnavailable", checkMaxUnavailable(m.MaxUnavailable))
 	errs.add("spec.modules.prefer", checkChoice(m.Prefer, PreferHost, PreferBundles))
 	if errs.withinLimit("spec.modules.trustedCertificates", len(m.TrustedCertificates), maxCertificates) {
 		for i, text := range m.TrustedCertificates {
@@ -139,6 +140,9 @@ func (l *LNet) checkNetworks(errs *FieldErrors) {
 		}
 		seen = append(seen, parsed)
 		errs.add(field+".name", err)
+		if network.Preferred && slices.ContainsFunc(l.Networks[:i], func(earlier Network) bool { return earlier.Preferred }) {
+			errs.addf(field+".preferred", "an earlier network is preferred too; keep it on one")
+		}
 		network.check(errs, field)
 	}
 }

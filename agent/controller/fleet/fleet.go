@@ -1,5 +1,5 @@
 // Package fleet is the controller's view of the nodes. It sums them up in each file system's status, holds a
-// deleted file system until they have let go, and speaks for a node whose agent cannot.
+// deleted file system until they have let go, grants the turns of rolling upgrades, and speaks for a node whose agent cannot.
 package fleet
 
 import (

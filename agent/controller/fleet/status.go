@@ -42,6 +42,8 @@ type record struct {
 	earliest time.Time
 	// unstored stands in for the status of a client configuration whose CRD has none.
 	unstored v1.ClientConfigStatus
+	// upgrade is a client configuration's latest step.
+	upgrade fleet.UpgradeStep
 }
 
 func (r *statusReconciler) recordOf(resource client.Object) *record {
@@ -86,15 +88,19 @@ func (r *statusReconciler) Reconcile(ctx context.Context, _ reconcile.Request) (
 		note("file system", fs, wait, err)
 		comeBackIn(r.announceHolders(ctx, fs, nodes))
 	}
+	var configs []*v1.LustreClientConfig
 	for i := range clientConfigs.Items {
-		config := &clientConfigs.Items[i]
-		wait, err := r.keepClientConfig(ctx, config, nodes)
+		configs = append(configs, &clientConfigs.Items[i])
+	}
+	for _, config := range configs {
+		wait, err := r.keepClientConfig(ctx, config, configs, nodes)
 		note("client configuration", config, wait, err)
 	}
 	if len(r.crdComplaints()) > 0 {
 		comeBackIn(r.options.StatusInterval)
 	}
 	maps.DeleteFunc(r.records, func(uid types.UID, _ *record) bool { return !present[uid] })
+	r.publishUpgrades()
 	if len(failures) > 0 {
 		return reconcile.Result{}, errors.Join(failures...)
 	}

@@ -30,7 +30,7 @@ func editWarnings(before, now []metav1.Condition) (warnings []events.Event) {
 
 // notMistakes are the reasons for which a correct file system is ready on no node, or which are only a node's own.
 var notMistakes = []snapshot.Reason{
-	snapshot.Mounting, snapshot.Maintenance, snapshot.Removing,
+	snapshot.Mounting, snapshot.Maintenance, snapshot.Removing, snapshot.Upgrading,
 	snapshot.WaitingForSource, snapshot.WaitingForConfig, snapshot.WaitingForModules,
 	fleet.Deleting, fleet.NotReported, fleet.AgentGone, fleet.NodeRebooted,
 }

@@ -6,6 +6,7 @@ import (
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
+	"github.com/lustre-agent/lustre-agent/agent/kube/report"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
@@ -49,23 +50,28 @@ func drawDelays(out *screen, fs fleet.FileSystem, each bool) {
 			}
 			nodes = append(nodes, delay.Node)
 			if len(delay.Holders) > 0 {
-				held = append(held, delay.Node+": held by "+holders(delay))
+				held = append(held, delay.Node+": held by "+holders(delay.Holders, delay.MoreHolders))
 			}
 		}
 		if len(nodes) == 0 {
 			continue
 		}
-		if more := len(held) - maxHeldNodes; more > 0 && !each {
-			held = append(held[:maxHeldNodes], fmt.Sprintf("and on %d more; --each lists them", more))
-		}
 		headline := fmt.Sprintf("%s: %s %s", fs.Name, words.headline, onNodes(nodes))
-		out.finding(warningMark, headline, append(held, words.detail)...)
+		out.finding(warningMark, headline, append(someNodes(held, each), words.detail)...)
 	}
 }
 
-func holders(delay fleet.Delay) string {
+// someNodes cuts a list that has a line for each node.
+func someNodes(lines []string, each bool) []string {
+	if more := len(lines) - maxHeldNodes; more > 0 && !each {
+		return append(lines[:maxHeldNodes], fmt.Sprintf("and on %d more; --each lists them", more))
+	}
+	return lines
+}
+
+func holders(listed []report.Holder, more int) string {
 	var names []string
-	for _, holder := range delay.Holders {
+	for _, holder := range listed {
 		switch {
 		case holder.Pod != "":
 			names = append(names, "pod "+holder.Pod)
@@ -76,8 +82,8 @@ func holders(delay fleet.Delay) string {
 		}
 	}
 	text := strings.Join(names, ", ")
-	if delay.MoreHolders > 0 {
-		text += fmt.Sprintf(" and %d more", delay.MoreHolders)
+	if more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
 	}
 	return text
 }

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"context"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
@@ -15,7 +17,7 @@ func newOverviewCommand(s *settings) *cobra.Command {
 		Use:   "fleet",
 		Short: "Show all nodes by all file systems",
 		Long: "Show all nodes by all file systems, with failures grouped by reason, versions and pending upgrades.\n" +
-			"It says which nodes and pods hold up an edit and, in maintenance, whether the servers may be stopped.\n\n" +
+			"It says which nodes and pods hold up an edit or a rolling upgrade and, in maintenance, whether the servers may be stopped.\n\n" +
 			"Exit code 0 means that every node with an agent is ready, and every file system on every node that wants it.",
 		Args: cobra.NoArgs,
 	}
@@ -31,10 +33,17 @@ func newOverviewCommand(s *settings) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		configs, err := c.clientConfigs(ctx)
+		// Someone who may read only file systems and nodes still gets the rest.
+		withConfigs := !apierrors.IsForbidden(err)
+		if err != nil && withConfigs {
+			return err
+		}
 		draw := func(out *screen, o fleet.Overview) { drawOverview(out, o, *each) }
 		names := podNames{cluster: c, byUID: map[string]string{}}
-		look := func(fileSystems []*v1.LustreFileSystem, nodes []*corev1.Node) fleet.Overview {
+		look := func(fileSystems []*v1.LustreFileSystem, configs []*v1.LustreClientConfig, nodes []*corev1.Node) fleet.Overview {
 			overview := fleet.OverviewOf(fileSystems, nodes)
+			overview.Upgrades = fleet.UpgradesOf(configs, nodes, time.Now())
 			if *selector != "" {
 				withholdServerAnswers(overview)
 			}
@@ -42,9 +51,9 @@ func newOverviewCommand(s *settings) *cobra.Command {
 			return overview
 		}
 		if *watch {
-			return watchOverview(ctx, c, out, *selector, look, draw)
+			return watchOverview(ctx, c, out, *selector, withConfigs, look, draw)
 		}
-		overview := look(fileSystems, nodes)
+		overview := look(fileSystems, configs, nodes)
 		return show(out, overview, draw, overview.Ready)
 	})
 	return cmd

@@ -40,6 +40,9 @@ func drawOverview(out *screen, o fleet.Overview, each bool) {
 			out.finding(warningMark, fmt.Sprintf("%s: %s", fs.Name, state.Reason), evidence(state)...)
 		}
 	}
+	for _, upgrade := range o.Upgrades {
+		drawUpgrade(out, upgrade, each)
+	}
 	drawBadTunables(out, o.BadTunables)
 	drawWarnings(out, o.Nodes, explainedImpairments(o))
 	if out.text.Len() > before {
@@ -63,6 +66,8 @@ func stateCell(state fleet.State) cell {
 		return cell{text: "-"}
 	case state.Reason == snapshot.Idle, state.Reason == snapshot.Maintenance, state.Reason == snapshot.Removing:
 		return cell{text: string(state.Reason)}
+	case state.Reason == snapshot.Upgrading:
+		return cell{string(state.Reason), warning}
 	case !state.Ready:
 		return cell{string(state.Reason), bad}
 	case slices.Contains(state.Degraded, snapshot.ChangeFailed):
@@ -106,7 +111,12 @@ func nodeRows(o fleet.Overview, each bool) [][]cell {
 
 func drawFailures(out *screen, o fleet.Overview) {
 	told := map[string]snapshot.Reason{}
+	// The finding on an upgrade explains the nodes that have a turn.
+	isExplained := func(failure fleet.Failure) bool { return failure.Reason == snapshot.Upgrading && len(o.Upgrades) > 0 }
 	for _, failure := range o.Failures {
+		if isExplained(failure) {
+			continue
+		}
 		out.finding(failMark, fmt.Sprintf("%s %s", failure.Reason, onNodes(failure.Nodes)), evidence(failure.State)...)
 		for _, node := range failure.Nodes {
 			told[node] = failure.Reason
@@ -121,7 +131,7 @@ func drawFailures(out *screen, o fleet.Overview) {
 			out.finding(failMark, fmt.Sprintf("%s: %s", fs.Name, reason), fs.Status.Message)
 		default:
 			for _, failure := range fs.Failures {
-				if slices.ContainsFunc(failure.Nodes, func(node string) bool { return told[node] != failure.Reason }) {
+				if !isExplained(failure) && slices.ContainsFunc(failure.Nodes, func(node string) bool { return told[node] != failure.Reason }) {
 					out.finding(failMark, fmt.Sprintf("%s: %s %s", fs.Name, failure.Reason, onNodes(failure.Nodes)), evidence(failure.State)...)
 				}
 			}

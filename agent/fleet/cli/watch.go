@@ -21,8 +21,8 @@ const (
 )
 
 func watchOverview(
-	ctx context.Context, c *cluster, out *screen, selector string,
-	look func([]*v1.LustreFileSystem, []*corev1.Node) fleet.Overview, draw func(*screen, fleet.Overview),
+	ctx context.Context, c *cluster, out *screen, selector string, withConfigs bool,
+	look func([]*v1.LustreFileSystem, []*v1.LustreClientConfig, []*corev1.Node) fleet.Overview, draw func(*screen, fleet.Overview),
 ) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
@@ -30,9 +30,15 @@ func watchOverview(
 	nodes, nodesSynced := watchAll(ctx, c.Core, "nodes", selector, &corev1.Node{}, changed)
 	fileSystems, fileSystemsSynced := watchAll(ctx, c.Lustre, v1.FileSystemResource, "", &v1.LustreFileSystem{}, changed)
 	cache.WaitForCacheSync(ctx.Done(), nodesSynced, fileSystemsSynced)
+	configs := func() []*v1.LustreClientConfig { return nil }
+	if withConfigs {
+		var synced cache.InformerSynced
+		configs, synced = watchAll(ctx, c.Lustre, v1.ClientConfigResource, "", &v1.LustreClientConfig{}, changed)
+		cache.WaitForCacheSync(ctx.Done(), synced)
+	}
 
 	for shown := ""; ctx.Err() == nil; {
-		if text := render(out, look(fileSystems(), nodes()), draw); text != shown {
+		if text := render(out, look(fileSystems(), configs(), nodes()), draw); text != shown {
 			heading := "--- " + time.Now().Format(time.TimeOnly) + "\n"
 			if out.json {
 				heading = ""

@@ -17,8 +17,8 @@ type LoadNetwork struct {
 	Wanted modules.Wanted
 	// Running says that LNet was up at the last look, so it is started only if its modules had to be loaded again.
 	Running bool
-	// Declared says that the configuration names the networks, so the module's parameters do not.
-	Declared bool
+	// LNet has what is wanted of LNet, on which some of the modules' parameters depend.
+	LNet plan.LNetInput
 }
 
 // NetworkLoaded is the result of [LoadNetwork].
@@ -62,7 +62,10 @@ type LNetSeen struct {
 }
 
 // TakeDown removes the modules and the parts of LNet that the agent owns. Its result is [TakenDown].
-type TakeDown struct{}
+type TakeDown struct {
+	// GiveUp, if set, says why the loaded modules are not to be loaded again.
+	GiveUp string
+}
 
 // TakenDown is the result of [TakeDown].
 type TakenDown struct{ Err error }

@@ -47,6 +47,7 @@ func (e Executor) Do(ctx context.Context, a action.Action) action.Result {
 		superblocks, err := e.Host.Clients.Instances(ctx)
 		return action.LNetSeen{Superblocks: superblocks, ListErr: err}
 	case action.TakeDown:
+		stack.giveUp(ctx, a.GiveUp)
 		return action.TakenDown{Err: stack.takeDown(ctx)}
 
 	case action.Locate:

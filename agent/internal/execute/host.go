@@ -23,6 +23,7 @@ type Host struct {
 	Network   Network
 	Mounts    Mounts
 	Clients   Clients
+	Rules     Rules
 	// Targets and Peers only ask, so a host that may not be changed keeps them. See [TargetsOf] and [PeersOf].
 	Targets Targets
 	Peers   Peers
@@ -58,6 +59,20 @@ type Network interface {
 	Connections(port uint16) (map[netip.Addr]lnet.Connection, error)
 	ResetStalled(server netip.AddrPort) error
 	PortHolder(port uint16) string
+}
+
+// Rules changes LNet's selection rules, as [lnet.Network] does.
+type Rules interface {
+	AddPreference(ctx context.Context, net nid.Net) error
+	DeletePreference(ctx context.Context, net nid.Net) error
+}
+
+// RulesOf returns a network's own rules. For one that has none, it returns rules that refuse every change.
+func RulesOf(network Network) Rules {
+	if rules, has := network.(Rules); has {
+		return rules
+	}
+	return observedRules{}
 }
 
 // Mounts reads and changes the mount table and the directories beneath, as [mount.Mounts] does.

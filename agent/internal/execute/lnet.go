@@ -36,6 +36,9 @@ func (e lnetExecutor) configure(ctx context.Context, a action.ConfigureLNet) (se
 	if seen.Err != nil {
 		return seen
 	}
+	if len(in.State.EFADevices) > 0 {
+		in.CPUPattern = e.cpuPattern()
+	}
 	givenUp := in.State.Forsaken()
 	seen.GaveUpLinks = len(givenUp) > 0
 	seen.Revived = a.Revive && e.revive(givenUp)
@@ -109,6 +112,12 @@ func (e lnetExecutor) change(ctx context.Context, found lnet.State, changes plan
 	for _, route := range changes.AddRoutes {
 		errs = append(errs, e.addRoute(ctx, route))
 	}
+	for _, net := range changes.DeletePreferences {
+		errs = append(errs, e.deletePreference(ctx, net))
+	}
+	for _, net := range changes.AddPreferences {
+		errs = append(errs, e.addPreference(ctx, net))
+	}
 	return refusals, errors.Join(slices.DeleteFunc(errs, refused)...)
 }
 
@@ -159,6 +168,33 @@ func (e lnetExecutor) addRoute(ctx context.Context, route lnet.Route) error {
 		return fmt.Errorf("%s: %w", description, err)
 	}
 	return nil
+}
+
+func (e lnetExecutor) disownPreference(net nid.Net) {
+	e.record(func(owned *state.LNet) {
+		owned.Preferences = slices.DeleteFunc(owned.Preferences, func(other nid.Net) bool { return other == net })
+	})
+}
+
+func (e lnetExecutor) deletePreference(ctx context.Context, net nid.Net) error {
+	err := e.lnetStep("stop preferring "+net.String(), func() error { return e.Host.Rules.DeletePreference(ctx, net) })
+	if err == nil {
+		e.disownPreference(net)
+	}
+	return err
+}
+
+func (e lnetExecutor) addPreference(ctx context.Context, net nid.Net) error {
+	e.record(func(owned *state.LNet) {
+		if !slices.Contains(owned.Preferences, net) {
+			owned.Preferences = append(owned.Preferences, net)
+		}
+	})
+	err := e.lnetStep("prefer "+net.String(), func() error { return e.Host.Rules.AddPreference(ctx, net) })
+	if refused(err) {
+		e.disownPreference(net)
+	}
+	return err
 }
 
 func sameTable(a lnet.SourceRoute) func(lnet.SourceRoute) bool {
@@ -255,6 +291,15 @@ func (e lnetExecutor) explainRefusal(found lnet.State, ni lnet.NewInterface, err
 			"check that the interface suits the network; the kernel log has the driver's complaint")
 	}
 	return stackfsm.LNetFailed(err)
+}
+
+func (e lnetExecutor) cpuPattern() string {
+	for _, module := range plan.CPUPatternModules {
+		if pattern, set := e.Host.Modules.Parameter(module, "cpu_pattern"); set {
+			return pattern
+		}
+	}
+	return ""
 }
 
 func (e lnetExecutor) acceptPort() uint16 {

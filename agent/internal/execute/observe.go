@@ -18,6 +18,7 @@ var errRefused = action.ErrObserveOnly
 func ObserveOnly(h Host) Host {
 	h.Modules = observedModules{h.Modules}
 	h.Network = observedNetwork{h.Network}
+	h.Rules = observedRules{}
 	h.Mounts = observedMounts{h.Mounts}
 	h.Clients = observedClients{h.Clients}
 	h.BoundShutdown = func(context.Context, bool) error { return errRefused }
@@ -54,6 +55,11 @@ func (observedNetwork) DeleteRoute(context.Context, lnet.Route) error         { 
 func (observedNetwork) AddSourceRoute(lnet.SourceRoute) error                 { return errRefused }
 func (observedNetwork) DeleteSourceRoute(lnet.SourceRoute) error              { return errRefused }
 func (observedNetwork) ResetStalled(netip.AddrPort) error                     { return errRefused }
+
+type observedRules struct{}
+
+func (observedRules) AddPreference(context.Context, nid.Net) error    { return errRefused }
+func (observedRules) DeletePreference(context.Context, nid.Net) error { return errRefused }
 
 type observedMounts struct{ Mounts }
 

@@ -25,6 +25,7 @@ func Rehearsal(h Host) Host {
 	r := &rehearsal{mounted: map[string]mount.Entry{}}
 	h.Modules = rehearsedModules{h.Modules, r}
 	h.Network = rehearsedNetwork{h.Network, r}
+	h.Rules = RulesOf(h.Network)
 	h.Mounts = rehearsedMounts{h.Mounts, r}
 	h.Clients = rehearsedClients{h.Clients, r}
 	h.Targets = plainTargets{h.Clients}
@@ -77,6 +78,8 @@ func (n rehearsedNetwork) Observe(ctx context.Context, destinations []netip.Addr
 	found, err := n.Network.Observe(ctx, destinations)
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	// An LNet that is not running yet is taken to be of a version with selection rules.
+	found.HasRules = found.HasRules || !found.Started
 	found.Started = found.Started || n.started
 	found.Interfaces = slices.DeleteFunc(found.Interfaces, func(ni lnet.Interface) bool { return slices.Contains(n.deleted, ni.NID) })
 	for _, route := range n.lnet.DeleteRoutes {
@@ -112,8 +115,13 @@ func (n rehearsedNetwork) AddSourceRoute(route lnet.SourceRoute) error {
 	return n.pretend(func() { n.lnet.AddSourceRoutes = append(n.lnet.AddSourceRoutes, route) })
 }
 
-func (rehearsedNetwork) DeleteSourceRoute(lnet.SourceRoute) error { return nil }
-func (rehearsedNetwork) ShortenRetries(context.Context) error     { return nil }
+func (n rehearsedNetwork) AddPreference(_ context.Context, net nid.Net) error {
+	return n.pretend(func() { n.lnet.AddPreferences = append(n.lnet.AddPreferences, net) })
+}
+
+func (rehearsedNetwork) DeletePreference(context.Context, nid.Net) error { return nil }
+func (rehearsedNetwork) DeleteSourceRoute(lnet.SourceRoute) error        { return nil }
+func (rehearsedNetwork) ShortenRetries(context.Context) error            { return nil }
 
 // Ping cannot go over an interface or a route that was only pretended.
 func (n rehearsedNetwork) Ping(ctx context.Context, server nid.NID, timeout time.Duration) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/internal/action"
 	"github.com/lustre-agent/lustre-agent/agent/internal/stackfsm"
 	"github.com/lustre-agent/lustre-agent/agent/modules"
+	"github.com/lustre-agent/lustre-agent/agent/nid"
 	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/agent/state"
@@ -21,9 +22,14 @@ import (
 type stackExecutor struct{ Executor }
 
 func (e stackExecutor) loadNetwork(ctx context.Context, a action.LoadNetwork) action.NetworkLoaded {
+	if slices.Contains(a.Wanted.Drivers, nid.Net{Type: nid.EFA}.Driver()) {
+		// After a look that fails, those parameters that need none are still right.
+		_ = lnetExecutor(e).observe(ctx, &a.LNet)
+		a.Wanted.Defaults = plan.EFAParameters(a.LNet)
+	}
 	result := action.NetworkLoaded{Modules: e.load(ctx, a.Wanted, modules.Network)}
 	if result.Modules.Ready && (!a.Running || len(result.Modules.Loaded) > 0) {
-		result.StartFault = e.startLNet(ctx, a.Declared)
+		result.StartFault = e.startLNet(ctx, len(a.LNet.Settings.Networks) > 0)
 	}
 	return result
 }
@@ -98,6 +104,13 @@ func (e stackExecutor) startLNet(ctx context.Context, declared bool) snapshot.Ve
 }
 
 // takeDown needs a node with no Lustre mount of the agent's.
+// giveUp is for modules that loaded and do not work. The wrappers of a host that may not be changed lack the method.
+func (e stackExecutor) giveUp(ctx context.Context, cause string) {
+	if manager, can := e.Host.Modules.(interface{ GiveUp(context.Context, string) }); can && cause != "" {
+		manager.GiveUp(ctx, cause)
+	}
+}
+
 func (e stackExecutor) takeDown(ctx context.Context) error {
 	found, err := e.Host.Network.Observe(ctx, nil)
 	if err != nil {

@@ -36,6 +36,8 @@ type Offer struct {
 	Empty bool
 	// Coming means that the answer is still on its way, as while an image is pulled.
 	Coming bool
+	// Late means that it is too, but is no longer waited for.
+	Late bool
 }
 
 // Refusal is the kernel's refusal of a set in this boot.

@@ -1,4 +1,4 @@
-// Package revision names a version of a file system's spec, so that a node can say which one it gives to new pods.
+// Package revision names a version of a resource's spec, so that a node can say which one it works to.
 package revision
 
 import (
@@ -20,6 +20,26 @@ func Of(fs *v1.LustreFileSystem) string {
 		Tunables    map[string]string `json:",omitempty"`
 		Maintenance bool
 	}{source.String(), fs.Root(), fs.Spec.MountOptions, fs.Spec.Tunables, fs.Spec.Maintenance}
+	return digest(fields)
+}
+
+// OfModules returns a short digest of the fields that decide which modules a node loads, and with which parameters.
+func OfModules(spec v1.ClientConfigSpec) string {
+	modules := spec.Modules
+	return digest(struct {
+		Profile      v1.Profile                   `json:",omitempty"`
+		CheckOnly    bool                         `json:",omitempty"`
+		BundlesFirst bool                         `json:",omitempty"`
+		Bundles      []string                     `json:",omitempty"`
+		Certificates []string                     `json:",omitempty"`
+		Parameters   map[string]map[string]string `json:",omitempty"`
+	}{
+		spec.Profile, modules.Policy == v1.ModulePolicyCheck, modules.Prefer == v1.PreferBundles,
+		modules.Bundles, modules.TrustedCertificates, modules.Parameters,
+	})
+}
+
+func digest[T any](fields T) string {
 	encoded, _ := json.Marshal(fields) // Strings always encode.
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:4])

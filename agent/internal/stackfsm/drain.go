@@ -62,6 +62,8 @@ func (s *Stack) waitingChange(in Input) change {
 	// A parameter, such as LNet's port, may be just what a first mount needs, and nothing is there to disturb.
 	mayMendMount := replaceable && pending.Version == "" && in.Failing && len(in.Mounts) == 0
 	switch {
+	case in.GiveUp != "":
+		return change{name: in.GiveUp, reload: true}
 	case s.drain.restart:
 		return change{name: "restart", reload: true}
 	case replaceable && in.MayUpgrade, mayMendMount:
@@ -81,6 +83,11 @@ func (s *Stack) drainIfNeeded(in Input, out *decide.Decision) {
 		s.checkIfDue(in, out)
 	case Draining:
 		s.continueDrain(in, out)
+	case Loading:
+		// LNet has not started on these modules, so nothing is mounted.
+		if in.GiveUp != "" && s.loader.step == betweenRounds && !s.network.looking && !in.Busy && len(in.Mounts) == 0 {
+			s.takeDown(in, out)
+		}
 	default:
 	}
 }
@@ -158,10 +165,18 @@ func (s *Stack) continueDrain(in Input, out *decide.Decision) {
 		// The last look, with nothing mounted, has made LNet's changes if it could.
 		s.endDrain(in.Clock, d.mounts > 0)
 	default:
-		s.Phase = TakingDown
-		out.Start = action.TakeDown{}
+		s.takeDown(in, out)
 	}
 }
+
+func (s *Stack) takeDown(in Input, out *decide.Decision) {
+	s.Phase = TakingDown
+	s.UnloadError = ""
+	out.Start = action.TakeDown{GiveUp: in.GiveUp}
+}
+
+// Holders are who held up the last check for a drain.
+func (s *Stack) Holders() []snapshot.Task { return s.drain.holders }
 
 func (s *Stack) endDrain(clock decide.Clock, tookAnyDown bool) {
 	d := &s.drain
@@ -185,7 +200,8 @@ func (s *Stack) afterTakeDown(clock decide.Clock, err error, out *decide.Decisio
 	case errors.Is(err, action.ErrObserveOnly):
 		return
 	case err != nil:
-		out.Warn(snapshot.UpgradePending, "", "the modules could not be replaced: "+err.Error())
+		s.UnloadError = "the modules could not be replaced: " + err.Error()
+		out.Warn(snapshot.UpgradePending, "", s.UnloadError)
 	default:
 		s.drain.restart = false
 	}

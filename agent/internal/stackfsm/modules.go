@@ -30,7 +30,9 @@ type loader struct {
 	step loadStep
 	// wanted is what the last round was for.
 	wanted modules.Wanted
-	nextAt time.Time
+	// examined is what the last round that has ended was for.
+	examined *modules.Wanted
+	nextAt   time.Time
 }
 
 func (s *Stack) loadModules(in Input, out *decide.Decision) {
@@ -43,7 +45,7 @@ func (s *Stack) loadModules(in Input, out *decide.Decision) {
 	case in.Due(l.nextAt) || !reflect.DeepEqual(in.Modules, l.wanted):
 		l.step = loadingNetwork
 		l.wanted = in.Modules
-		out.Start = action.LoadNetwork{Wanted: l.wanted, Running: s.Phase == Up, Declared: len(in.LNet.Settings.Networks) > 0}
+		out.Start = action.LoadNetwork{Wanted: l.wanted, Running: s.Phase == Up, LNet: in.LNet}
 	default:
 		out.WakeBy(l.nextAt)
 	}
@@ -73,6 +75,7 @@ func (s *Stack) afterLoad(clock decide.Clock, loaded modules.Result, out *decide
 	moduleEvents(s.Modules.Modules, loaded.Modules, out)
 	s.Modules = loaded
 	s.loader.step = betweenRounds
+	s.loader.examined = new(s.loader.wanted)
 	s.loader.nextAt = clock.After(troubledPeriod)
 	if loaded.Ready {
 		s.loader.nextAt = clock.After(decide.CalmPeriod)
@@ -98,6 +101,12 @@ func moduleEvents(before, now snapshot.Modules, out *decide.Decision) {
 			out.Warn(snapshot.NextKernelUnusable, "", message)
 		}
 	}
+}
+
+// HasExamined reports whether the loaded modules have been compared with the wanted ones.
+func (s *Stack) HasExamined(wanted modules.Wanted) bool {
+	examined := s.loader.examined
+	return examined != nil && s.Modules.Ready && !s.Modules.Undecided && reflect.DeepEqual(*examined, wanted)
 }
 
 // Pulling reports whether the modules are still on their way, as while an image is pulled.

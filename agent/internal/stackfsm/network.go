@@ -50,6 +50,7 @@ func (s *Stack) loseLNet() {
 	s.Phase = Loading
 	s.LNet = plan.LNetStatus{}
 	s.network.err = nil
+	s.traffic = traffic{}
 }
 
 func (s *Stack) configureLNet(in Input, out *decide.Decision) {
@@ -116,6 +117,7 @@ func (s *Stack) afterLook(clock decide.Clock, seen action.LNetSeen, out *decide.
 		out.Warn(status.Reason, "", status.Message)
 	}
 	s.LNet = status
+	s.traffic.observe(clock.Now, status)
 	s.Port = seen.Port
 }
 

@@ -56,10 +56,13 @@ type Stack struct {
 	Superblocks []lustre.Instance
 	// Err says, once the phase is Down, why the stack is still there.
 	Err error
+	// UnloadError says why the modules could not be replaced, if the last try failed.
+	UnloadError string
 
 	loader  loader
 	network network
 	drain   drain
+	traffic traffic
 }
 
 // Input is all that bears on the stack.
@@ -76,6 +79,8 @@ type Input struct {
 	Watched []lustre.Instance
 	// MayUpgrade says that the operator allows new modules now, if no mount is in use.
 	MayUpgrade bool
+	// GiveUp, if set, says why the loaded modules must make way for others.
+	GiveUp string
 	// OwnsAny says that the ledger has modules, interfaces or routes.
 	OwnsAny bool
 
@@ -199,6 +204,7 @@ func (s *Stack) LNetVerdict() snapshot.Verdict {
 		}
 	}
 	verdict.Degraded = slices.Clone(verdict.Degraded)
+	verdict = s.withCarriers(verdict)
 	if verdict.Ready && s.network.err != nil {
 		verdict = decide.Degrade(verdict, snapshot.LNetFailed, "LNet cannot be looked at: "+s.network.err.Error())
 	}

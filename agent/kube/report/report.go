@@ -41,6 +41,7 @@ type Node struct {
 	TracksChanges bool `json:"tracksChanges,omitempty"`
 
 	Pending     *snapshot.PendingUpgrade `json:"pending,omitempty"`
+	Upgrade     Upgrade                  `json:"upgrade,omitzero"`
 	NextKernels []snapshot.NextKernel    `json:"nextKernels,omitempty"`
 	// BundleKernels are the releases that the node's bundle directories have modules for.
 	BundleKernels []string              `json:"bundleKernels,omitempty"`

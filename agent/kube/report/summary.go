@@ -18,6 +18,7 @@ const (
 func Summarize(state *snapshot.Node) Node {
 	r := Node{Format: format, Boot: state.BootID, Agent: state.AgentVersion, Simulated: state.Simulated, ObserveOnly: state.ObserveOnly}
 	r.TracksChanges = true
+	r.Upgrade = upgradeOf(state)
 	r.BadTunables, r.MoreBadTunables = badTunables(state)
 	if pending := state.Modules.Pending; pending != nil {
 		r.Pending = &snapshot.PendingUpgrade{

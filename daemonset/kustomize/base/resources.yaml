@@ -421,6 +421,11 @@ spec:
                           - message: name an LNet network such as tcp, tcp1, o2ib
                               or efa, not an interface
                             rule: self.matches(r'^(?i:tcp|o2ib|efa|kfi|gni|gip|ptlf|bxi3f)\d*$')
+                        preferred:
+                          description: |-
+                            Preferred sends all that it can over this network, and warns when data goes over another. Only one may have it.
+                            With none, efa is preferred.
+                          type: boolean
                         subnets:
                           description: Subnets choose the links that have an address
                             in one of them, such as 10.0.0.0/24.
@@ -477,6 +482,10 @@ spec:
                     x-kubernetes-list-map-keys:
                     - name
                     x-kubernetes-list-type: map
+                    x-kubernetes-validations:
+                    - message: only one network may be preferred
+                      rule: self.filter(n, has(n.preferred) && n.preferred).size()
+                        <= 1
                   replaceStrayInterfaces:
                     description: |-
                       ReplaceStrayInterfaces lets the agent remove an interface that someone else gave LNet, if its link leads to no server,
@@ -537,6 +546,19 @@ spec:
                     maxItems: 32
                     type: array
                     x-kubernetes-list-type: atomic
+                  maxUnavailable:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      MaxUnavailable is how many nodes a rolling upgrade may take out of service at once: a number, or a percentage
+                      such as 10%. By default, 1.
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: give a number of nodes from 1, without quotes, or a
+                        percentage from 1% to 100%
+                      rule: 'type(self) == int ? self >= 1 && self <= 2147483647 :
+                        self.matches(''^(100|[1-9][0-9]?)%$'')'
                   parameters:
                     additionalProperties:
                       additionalProperties:
@@ -574,11 +596,13 @@ spec:
                     x-kubernetes-list-type: atomic
                   upgrade:
                     default: OnReboot
-                    description: 'Upgrade says when new modules or parameters replace
-                      the loaded ones: OnReboot, or WhenDrained (cordoned and unused).'
+                    description: |-
+                      Upgrade says when new modules or parameters replace the loaded ones: OnReboot, WhenDrained (cordoned and unused),
+                      or Rolling (node by node, as the controller picks them).
                     enum:
                     - OnReboot
                     - WhenDrained
+                    - Rolling
                     type: string
                 type: object
               nodeSelector:
@@ -656,8 +680,8 @@ spec:
             description: Status is written by the controller.
             properties:
               conditions:
-                description: Conditions has TunablesApplied, which is a warning, and
-                  is there only while it is False.
+                description: Conditions has Updated where upgrades are Rolling, and
+                  TunablesApplied, which is a warning, only while it is False.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -716,6 +740,74 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              upgrade:
+                description: Upgrade is there where upgrades are Rolling.
+                properties:
+                  halt:
+                    description: Halt is the failure that has stopped the upgrade.
+                    properties:
+                      message:
+                        description: Message is the cause.
+                        type: string
+                      node:
+                        description: Node is where it happened.
+                        type: string
+                    required:
+                    - message
+                    - node
+                    type: object
+                  nodes:
+                    description: Nodes is how many nodes the configuration is in force
+                      on.
+                    format: int32
+                    type: integer
+                  nodesUpdated:
+                    description: NodesUpdated is how many of them run the wanted modules.
+                    format: int32
+                    type: integer
+                  proved:
+                    description: Proved means that a first node has proved the new
+                      modules, so up to maxUnavailable may follow.
+                    type: boolean
+                  revision:
+                    description: Revision is a digest of the module settings that
+                      nodes are being taken to.
+                    type: string
+                  since:
+                    description: Since is when the controller first saw that revision.
+                    format: date-time
+                    type: string
+                  turns:
+                    description: Turns are held by the nodes that may be out of service.
+                    items:
+                      description: UpgradeTurn lets one node go out of service. It
+                        ends when that node reports that it is back.
+                      properties:
+                        granted:
+                          description: Granted is when it was given. It tells one
+                            turn of a node from the next.
+                          format: date-time
+                          type: string
+                        node:
+                          description: Node is the node's name.
+                          type: string
+                        withdrawn:
+                          description: Withdrawn asks the node not to begin the change.
+                          type: boolean
+                      required:
+                      - granted
+                      - node
+                      type: object
+                    type: array
+                    x-kubernetes-list-map-keys:
+                    - node
+                    x-kubernetes-list-type: map
+                required:
+                - nodes
+                - nodesUpdated
+                - revision
+                - since
+                type: object
             type: object
         type: object
         x-kubernetes-validations:

@@ -221,6 +221,18 @@ spec:
       for: 15m
       labels:
         severity: warning
+    - alert: LustrePreferredNetworkUnused
+      annotations:
+        description: Lustre works there, but is probably slower. The metric lustre_agent_lnet_network_carries_data
+          names the network.
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustrepreferrednetworkunused
+        summary: Data from {{ $labels.node }} does not go over the preferred network.
+      expr: |
+        max by (node) (lustre_agent_condition_degraded{reason="PreferredNetworkUnused"})
+        unless on (node) lustre_agent_lnet_interface_up == 0
+      for: 15m
+      labels:
+        severity: warning
     - alert: LustreNextKernelHasNoModules
       annotations:
         description: '{{ $value }} of the nodes will lose Lustre if they reboot into
@@ -232,13 +244,26 @@ spec:
       for: 1m
       labels:
         severity: warning
+    - alert: LustreUpgradeHalted
+      annotations:
+        description: 'No other node gets a turn. For the cause, run: kubectl lustre'
+        runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustreupgradehalted
+        summary: The rolling upgrade of {{ $labels.client_config }} has halted at
+          {{ $labels.node }}.
+      expr: max by (client_config, node) (max_over_time(lustre_agent_upgrade_halted[2m]))
+        == 1
+      for: 3m
+      labels:
+        severity: warning
     - alert: LustreModuleUpgradeFailed
       annotations:
         description: The node went back to the old ones. Stop draining nodes until
           the cause is known.
         runbook_url: https://github.com/lustre-agent/lustre-agent/blob/main/docs/alerts.md#lustremoduleupgradefailed
         summary: The new Lustre modules did not load on {{ $labels.node }}.
-      expr: max by (node) (lustre_agent_modules_upgrade_failed) == 1
+      expr: |
+        max by (node) (lustre_agent_modules_upgrade_failed) == 1
+        unless on (node) max_over_time(lustre_agent_upgrade_halted[2m])
       for: 1m
       labels:
         severity: warning

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
 // Decoded is the outcome of [Decode].
@@ -52,6 +53,10 @@ func (d *Decoded) value(node *yaml.Node, into reflect.Value, path string) {
 	if isNull(node) || len(d.Errors) > MaxFindings {
 		return
 	}
+	if value, is := into.Addr().Interface().(*intstr.IntOrString); is {
+		d.numberOrText(node, value, path)
+		return
+	}
 	switch into.Kind() {
 	case reflect.Pointer:
 		into.Set(reflect.New(into.Type().Elem()))
@@ -65,6 +70,15 @@ func (d *Decoded) value(node *yaml.Node, into reflect.Value, path string) {
 	default:
 		d.scalar(node, into, path)
 	}
+}
+
+func (d *Decoded) numberOrText(node *yaml.Node, into *intstr.IntOrString, path string) {
+	if tag := node.ShortTag(); tag == "!!int" || tag == "!!float" {
+		d.scalar(node, reflect.ValueOf(&into.IntVal).Elem(), path)
+		return
+	}
+	into.Type = intstr.String
+	d.scalar(node, reflect.ValueOf(&into.StrVal).Elem(), path)
 }
 
 func describe(node *yaml.Node) string {
