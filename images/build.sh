@@ -22,6 +22,9 @@ A PACKAGE is a binary RPM, a source RPM, or a directory of RPMs or of modules.
   --rebuild-arg ARG    an argument for rpmbuild, in which ${KERNEL_FULL_VERSION} is replaced; may be repeated
   --key FILE           sign the modules with this key,
   --certificate FILE   which belongs to this certificate
+  --vendor-key FILE    a public OpenPGP key, by which each RPM must be signed; may be repeated.
+                       Without one, RPMs whose modules are signed here are checked against the image's own keys
+  --unchecked          check no RPM's signature, as for packages that you built yourself
   --agent FILE         the lustre-agent program for the image's architecture; by default the one on PATH, or bin/
 END
 	exit 2
@@ -35,9 +38,14 @@ refuse() {
 (($# >= 2)) || usage
 recipe=$1 target=$2
 shift 2
-base='' builder='' kernel='' prepare='' key='' certificate='' rebuild_args=() packages=()
+base='' builder='' kernel='' prepare='' key='' certificate='' unchecked='' rebuild_args=() packages=() vendor_keys=()
 agent=$(command -v lustre-agent || echo "$here/../bin/lustre-agent")
 while (($#)); do
+	if [[ $1 == --unchecked ]]; then
+		unchecked=yes
+		shift
+		continue
+	fi
 	[[ $1 != -* ]] || (($# >= 2)) || usage
 	case $1 in
 	--base) base=$2 ;;
@@ -47,6 +55,7 @@ while (($#)); do
 	--rebuild-arg) rebuild_args+=("$2") ;;
 	--key) key=$2 ;;
 	--certificate) certificate=$2 ;;
+	--vendor-key) vendor_keys+=("$2") ;;
 	--agent) agent=$2 ;;
 	-*) usage ;;
 	*)
@@ -66,7 +75,8 @@ esac
 [[ $recipe != amazon-linux || $kernel ]] || refuse "amazon-linux needs --kernel, the nodes' \"uname -r\""
 [[ $recipe == kit-dir ]] || ((${#packages[@]})) || refuse "name at least one package"
 [[ ${key:+set} == "${certificate:+set}" ]] || refuse "--key and --certificate go together"
-for file in "$agent" "${packages[@]}" ${prepare:+"$prepare"} ${key:+"$key" "$certificate"}; do
+[[ ! $unchecked ]] || ((${#vendor_keys[@]} == 0)) || refuse "--unchecked would ignore --vendor-key; give one of the two"
+for file in "$agent" "${packages[@]}" "${vendor_keys[@]}" ${prepare:+"$prepare"} ${key:+"$key" "$certificate"}; do
 	[[ -e $file ]] || refuse "$file does not exist"
 done
 [[ $recipe != kit-dir || ! -e $target ]] || refuse "$target exists; name a new directory"
@@ -74,13 +84,17 @@ done
 context=$(mktemp -d)
 trap 'rm -rf "$context"' EXIT
 kit=$context/kit
-mkdir -p "$kit/packages"
+mkdir -p "$kit"/{packages,rebuilt,vendor-keys}
 cp "$here"/kit/*.sh "$kit/"
 cp "$agent" "$kit/lustre-agent"
 for i in "${!packages[@]}"; do
 	mkdir "$kit/packages/$i" # Two packages may have one name.
 	cp -RH -- "${packages[i]}" "$kit/packages/$i/"
 done
+for i in "${!vendor_keys[@]}"; do
+	cp -- "${vendor_keys[i]}" "$kit/vendor-keys/$i"
+done
+[[ ! $unchecked ]] || touch "$kit/unchecked"
 [[ ! $prepare ]] || cp -- "$prepare" "$kit/prepare"
 ((${#rebuild_args[@]} == 0)) || printf '%s\0' "${rebuild_args[@]}" >"$kit/rebuild-args"
 

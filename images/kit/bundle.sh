@@ -9,5 +9,5 @@ selected=()
 for release in $releases; do selected+=(--kernel "$release"); done
 
 "$kit/rebuild.sh"
-pack "${selected[@]}" --to-dir "$1" "$kit/packages"
+pack "${selected[@]}" --to-dir "$1"
 verify "${selected[@]}" "$1"

@@ -36,6 +36,13 @@ if [[ ${SIGNING_KEY:-} || -s $key ]]; then
 	trust=(--lockdown --certificate "$certificate")
 fi
 
+# check looks at the packages' signatures, where the kit has the vendor's keys or their contents are to be signed.
+check() {
+	if [[ ${signing[0]:-} ]] || compgen -G "$kit/vendor-keys/*" >/dev/null; then
+		"$kit/check.sh"
+	fi
+}
+
 # Amazon Linux 2's bash takes an empty array for an unset one, hence the long spelling in these two.
-pack() { "$agent" kmod pack --root "$root" ${signing[@]+"${signing[@]}"} "$@"; }
+pack() { "$agent" kmod pack --root "$root" ${signing[@]+"${signing[@]}"} "$@" "$kit"; }
 verify() { "$agent" kmod verify --root "$root" ${trust[@]+"${trust[@]}"} "$@"; }

@@ -12,7 +12,7 @@ if compgen -G "$kit/packages/*" >/dev/null; then
 	"$kit/rebuild.sh"
 	bundle=$(mktemp -d)
 	trap 'rm -rf "$bundle"' EXIT
-	pack "${selected[@]}" --to-dir "$bundle" "$kit/packages"
+	pack "${selected[@]}" --to-dir "$bundle"
 	for release in $releases; do
 		# Every depmod prefers updates/ to the modules that came with the kernel.
 		target=$root/lib/modules/$release/updates/lustre

@@ -1,11 +1,15 @@
 #!/usr/bin/env bash
-# Replaces the kit's source RPMs with the binary ones that they build. With none it does nothing.
+# Checks the kit's packages, and builds its source RPMs into the directory rebuilt, unless that has been done.
 # shellcheck source=images/kit/common.sh
 source "$(dirname "$0")/common.sh"
 
+check
+[[ -d $kit/rebuilt ]] || mkdir "$kit/rebuilt"
+! compgen -G "$kit/rebuilt/*" >/dev/null || exit 0
 sources=()
 while IFS= read -r -d '' file; do sources+=("$file"); done < <(find "$kit/packages" -name '*.src.rpm' -print0)
 [[ ${sources[0]:-} ]] || exit 0
+[[ ! ${signing[0]:-} ]] || fail "the vendor's build could read the signing key; run rebuild.sh before the key is on this machine"
 
 # The Driver Toolkit has a second kernel, real-time or with 64 KiB pages, and names the usual one in this file.
 toolkit=$root/etc/driver-toolkit-release.json
@@ -22,11 +26,11 @@ command -v rpmbuild >/dev/null || fail "there is no rpmbuild here; give a builde
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-args=(--rebuild --define "_topdir $work" --define "_rpmdir $kit/packages/rebuilt")
+args=(--rebuild --define "_topdir $work" --define "_rpmdir $work/rebuilt")
 if [[ -e $kit/rebuild-args ]]; then
 	while IFS= read -r -d '' arg; do args+=("${arg//'${KERNEL_FULL_VERSION}'/$KERNEL_FULL_VERSION}"); done <"$kit/rebuild-args"
 fi
 for file in "${sources[@]}"; do
 	rpmbuild "${args[@]}" "$file"
-	rm "$file"
 done
+cp -R "$work/rebuilt/." "$kit/rebuilt"

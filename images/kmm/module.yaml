@@ -14,9 +14,9 @@ data:
 
     FROM ${DTK_AUTO} AS build
     ARG KERNEL_FULL_VERSION
-    ARG SIGNING_KEY
-    ARG SIGNING_CERTIFICATE
+    ARG KMM_SIGNS
     COPY --from=kit /kit /kit
+    RUN [ -z "$KMM_SIGNS" ] || /kit/check.sh
     RUN /kit/bundle.sh /bundle
 
     # KMM runs sh and cp in the image.
@@ -53,6 +53,8 @@ spec:
   moduleLoader:
     serviceAccountName: lustre-modules
     container:
+      # Lustre's version. Only nodes with the label kmm.node.kubernetes.io/version-module.lustre-agent.lustre of this value get the modules.
+      version: "2.15.8"
       modprobe:
         moduleName: lustre
         # Last to first. The kernel cannot fetch these from the image when it wants them,
@@ -60,18 +62,33 @@ spec:
         modulesLoadingOrder: [lustre, mgc, ptlrpc, ksocklnd]
       kernelMappings:
         - regexp: "^.+$"
-          containerImage: image-registry.openshift-image-registry.svc:5000/lustre-agent/lustre:${KERNEL_FULL_VERSION}
+          # KMM builds no image that exists, so the tag has the version too.
+          containerImage: image-registry.openshift-image-registry.svc:5000/lustre-agent/lustre:2.15.8-${KERNEL_FULL_VERSION}
           build:
             dockerfileConfigMap:
               name: lustre-dockerfile
             buildArgs:
-              - {name: KIT_IMAGE, value: "registry.example.com/lustre-kit:latest"}
+              - {name: KIT_IMAGE, value: "registry.example.com/lustre-kit:2.15.8"}
               - {name: BASE, value: "registry.access.redhat.com/ubi9/ubi-minimal"}
-              # To sign, make a Secret with the entries key and certificate, and uncomment these.
-              # - {name: SIGNING_KEY, value: /run/secrets/lustre-signing/key}
-              # - {name: SIGNING_CERTIFICATE, value: /run/secrets/lustre-signing/certificate}
-            # secrets:
-            #   - name: lustre-signing
+              # To sign, uncomment the rest. A build's own secrets would be open to the vendor's code, so KMM signs afterwards.
+              # - {name: KMM_SIGNS, value: "yes"}
+          # sign:
+          #   keySecret: {name: lustre-signing-key}            # with the entry key
+          #   certSecret: {name: lustre-signing-certificate}   # with the entry cert
+          #   filesToSign:
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/libcfs.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/lnet.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/ksocklnd.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/obdclass.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/ptlrpc.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/fld.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/fid.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/lmv.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/osc.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/lov.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/mdc.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/mgc.ko
+          #     - /opt/lib/modules/${KERNEL_FULL_VERSION}/extra/lustre/lustre.ko
 ---
 apiVersion: lustre-agent.io/v1
 kind: LustreClientConfig

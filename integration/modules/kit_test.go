@@ -38,7 +38,7 @@ func TestKitChoosesTheKernelToRebuildFor(t *testing.T) {
 			write("kit/packages/lustre.src.rpm", "")
 			write("kit/rebuild-args", "kernel=${KERNEL_FULL_VERSION}\x00")
 			// TestRecipes has the real rpmbuild. Here it only shows its arguments.
-			write("environment", `rpmbuild() { echo "rpmbuild $*"; }`)
+			write("environment", `rpmbuild() { echo "rpmbuild $*"; mkdir "${5#* }"; }`)
 
 			cmd := exec.CommandContext(t.Context(), "bash", "kit/rebuild.sh")
 			cmd.Dir = dir

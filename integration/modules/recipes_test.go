@@ -54,16 +54,26 @@ func newWorkshop(t *testing.T) *workshop {
 		}
 		package gzip $RELEASE w6.gzdio; package xz $RELEASE w2.xzdio; package zstd $RELEASE w3.zstdio; package other $OTHER w3.zstdio
 
+		export GNUPGHOME=$(mktemp -d)
+		cp gzip.rpm unsigned.rpm; cp gzip.rpm strangers.rpm
+		sign() {
+			gpg --quiet --batch --passphrase '' --quick-generate-key $1 rsa2048 sign; gpg --armor --export $1 >$1.asc
+			rpmsign --define "_gpg_name $1" --define "__gpg $(type -P gpg)" --addsign "${@:2}"
+		}
+		sign vendor gzip.rpm xz.rpm zstd.rpm standin.src.rpm; sign stranger strangers.rpm
+		gpgconf --kill all; rm -r "$GNUPGHOME"
+
 		tree=system/lib/modules/$RELEASE
 		mkdir -p $tree/kernel/net/sunrpc system/tmp system/usr/bin; ln -s usr/bin system/bin
 		cp "$3"/lib/modules/$RELEASE/modules.{builtin,builtin.modinfo,order} $tree
 		cp "$3"/lib/modules/$RELEASE/kernel/net/sunrpc/sunrpc.ko $tree/kernel/net/sunrpc
 		gzip -1 <"$4/Module.symvers" >$tree/symvers.gz
 		depmod -b system $RELEASE
-		for name in bash sh env basename dirname find mktemp mkdir cp rm depmod modprobe; do
+		for name in bash sh env basename dirname find mktemp mkdir cp rm depmod modprobe rpmkeys; do
 			program=$(type -P $name); cp "$program" system/usr/bin/
 			ldd "$program" | grep -o '/[^ ]*' | xargs cp --parents -t system
-		done`,
+		done
+		cp -r --parents /usr/lib/rpm/{macros,rpmrc} system`,
 		standIns(t, w.release, standin.Old), standIns(t, w.other, standin.Old), must(lab.KernelDir(w.release))(t), must(lab.KernelHeaders(w.release))(t))
 	return w
 }
@@ -111,7 +121,10 @@ func TestRecipes(t *testing.T) {
 		w.fails(t, `"$IMAGES/build.sh" kit-dir empty-kit; ROOT=system empty-kit/install.sh`, "NoModulesForKernel")
 		w.sh(t, `cp -a system machine
 			echo 'echo $KERNEL_FULL_VERSION >prepared' >prepare.sh
-			"$IMAGES/build.sh" kit-dir source-kit --prepare prepare.sh --rebuild-arg --define --rebuild-arg 'kernel ${KERNEL_FULL_VERSION}' standin.src.rpm
+			"$IMAGES/build.sh" kit-dir source-kit --vendor-key vendor.asc --prepare prepare.sh \
+				--rebuild-arg --define --rebuild-arg 'kernel ${KERNEL_FULL_VERSION}' standin.src.rpm`)
+		w.fails(t, `ROOT=machine SIGNING_KEY=$KEY SIGNING_CERTIFICATE=$CERTIFICATE source-kit/install.sh || [ -e prepared ]`, "could read the signing key")
+		w.sh(t, `ROOT=machine source-kit/rebuild.sh
 			ROOT=machine SIGNING_KEY=$KEY SIGNING_CERTIFICATE=$CERTIFICATE source-kit/install.sh
 			grep -qx $RELEASE prepared
 			lustre-agent kmod verify --root machine `+signed+`
@@ -123,7 +136,7 @@ func TestRecipes(t *testing.T) {
 		"$IMAGES/build.sh" kit localhost/kit xz.rpm`)
 
 	t.Run("RHCOS out of cluster", func(t *testing.T) {
-		w.sh(t, `"$IMAGES/build.sh" rhcos localhost/layered --base localhost/system --key "$KEY" --certificate "$CERTIFICATE" zstd.rpm
+		w.sh(t, `"$IMAGES/build.sh" rhcos localhost/layered --base localhost/system --key "$KEY" --certificate "$CERTIFICATE" --vendor-key vendor.asc zstd.rpm
 			root=$(files localhost/layered)
 			lustre-agent kmod verify --root "$root" `+signed+`
 			if grep -rlF -e "$(sed -n 5p "$KEY")" "$root" || find "$root" -name lustre-agent | grep .; then exit 1; fi`)
@@ -139,8 +152,32 @@ func TestRecipes(t *testing.T) {
 	})
 
 	t.Run("Amazon Linux bundle", func(t *testing.T) {
-		w.sh(t, `"$IMAGES/build.sh" amazon-linux localhost/bundle --base localhost/system --kernel $RELEASE --key "$KEY" --certificate "$CERTIFICATE" gzip.rpm
+		w.sh(t, `"$IMAGES/build.sh" amazon-linux localhost/bundle --base localhost/system --kernel $RELEASE --key "$KEY" --certificate "$CERTIFICATE" \
+				--vendor-key vendor.asc gzip.rpm
 			lustre-agent kmod verify --root system `+signed+` "$(files localhost/bundle)"`)
+	})
+
+	t.Run("only the vendor's packages are signed", func(t *testing.T) {
+		const build = `"$IMAGES/build.sh" %s localhost/checked --base localhost/system --kernel $RELEASE --key "$KEY" --certificate "$CERTIFICATE" %s`
+		for _, recipe := range []string{"rhcos", "amazon-linux"} {
+			w.fails(t, fmt.Sprintf(build, recipe, "unsigned.rpm"), "unsigned.rpm has no good signature")
+		}
+		w.fails(t, fmt.Sprintf(build, "amazon-linux", "--vendor-key vendor.asc strangers.rpm"), "strangers.rpm has no good signature")
+		w.sh(t, fmt.Sprintf(build, "amazon-linux", "--unchecked unsigned.rpm"))
+	})
+
+	t.Run("the vendor's build can neither read the key nor change what signs", func(t *testing.T) {
+		// The small system cannot build, so its rpmbuild only leaves a log, and a binary package has the modules.
+		const meddle = `[ ! -e /run/secrets/key ]
+			rm /kit/sign.sh /kit/install.sh
+			cp /usr/bin/env /usr/bin/rpmbuild
+			printf '#!/bin/sh\nmkdir "${5#* }"; : >"${5#* }/log"\n' >/usr/bin/rpmbuild`
+		w.sh(t, `echo "$1" >meddle.sh
+			for recipe in rhcos amazon-linux; do
+				"$IMAGES/build.sh" $recipe localhost/meddled --base localhost/system --kernel $RELEASE --key "$KEY" --certificate "$CERTIFICATE" \
+					--vendor-key vendor.asc --prepare meddle.sh standin.src.rpm gzip.rpm
+			done
+			lustre-agent kmod verify --root system `+signed+` "$(files localhost/meddled)"`, meddle)
 	})
 
 	t.Run("KMM", func(t *testing.T) {
