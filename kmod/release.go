@@ -28,6 +28,16 @@ func InstalledKernels(root string) []string {
 	})
 }
 
+// IsKernelFile reports whether [ReadKernel] may want a file, by its path from the root of a system, with no leading slash.
+func IsKernelFile(file string) bool {
+	dir, name := path.Split(file)
+	if strings.HasPrefix(name, "symvers") || name == "Module.symvers" {
+		return true
+	}
+	inTree := strings.HasPrefix(strings.TrimPrefix(dir, "usr/"), "lib/modules/")
+	return inTree && (IsModuleFile(name) || strings.HasPrefix(name, "modules."))
+}
+
 // CompareReleases orders two kernel releases as rpm would: runs of digits count as numbers.
 func CompareReleases(a, b string) int {
 	for a != "" && b != "" {

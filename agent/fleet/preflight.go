@@ -58,10 +58,34 @@ func PreflightOf(kernel string, nodes []Node, configs []*v1.LustreClientConfig, 
 		}
 		return checked[key]
 	}
+	return PreflightWith(kernel, nodes, configs, func(node *corev1.Node, config *v1.LustreClientConfig) Forecast {
+		result := Forecast{Fit: DoesNotFit}
+		var causes []string
+		for _, bundle := range slices.DeleteFunc(slices.Clone(config.Spec.Modules.Bundles), path.IsAbs) {
+			image := once(bundle, node.Status.NodeInfo.Architecture)
+			switch image.Fit {
+			case Fits:
+				return image
+			case FitUnknown:
+				result = image
+			case DoesNotFit:
+			}
+			causes = append(causes, image.Message)
+		}
+		result.Message = strings.Join(causes, "; ")
+		return result
+	})
+}
+
+// SourceCheck judges all of a node's sources of modules but its directories, which only the node can see.
+type SourceCheck func(*corev1.Node, *v1.LustreClientConfig) Forecast
+
+// PreflightWith forecasts each node. It calls check for those that cannot answer for themselves.
+func PreflightWith(kernel string, nodes []Node, configs []*v1.LustreClientConfig, check SourceCheck) Preflight {
 	p := Preflight{Kernel: kernel, Ready: len(nodes) > 0, Groups: []ForecastGroup{}}
 	groups := map[Forecast]int{}
 	for i := range nodes {
-		forecast := nodes[i].forecast(kernel, configs, once)
+		forecast := nodes[i].forecast(kernel, configs, check)
 		if _, found := groups[forecast]; !found {
 			groups[forecast], p.Groups = len(p.Groups), append(p.Groups, ForecastGroup{Forecast: forecast})
 		}
@@ -78,7 +102,7 @@ const (
 	verifyImage = "run 'lustre-agent kmod verify' on the modules that will come with that kernel"
 )
 
-func (n *Node) forecast(kernel string, configs []*v1.LustreClientConfig, checkImage ImageCheck) Forecast {
+func (n *Node) forecast(kernel string, configs []*v1.LustreClientConfig, check SourceCheck) Forecast {
 	// A node that has the kernel installed has checked against the real thing.
 	for _, next := range n.NextKernels {
 		switch {
@@ -94,40 +118,37 @@ func (n *Node) forecast(kernel string, configs []*v1.LustreClientConfig, checkIm
 	}
 
 	winners := bestConfigs(configs, n.object.Labels)
-	var modules v1.Modules
+	config := &v1.LustreClientConfig{}
 	if len(winners) > 1 {
 		return Forecast{Fit: FitUnknown, Message: fmt.Sprintf("%s and %s both match with the same priority", winners[0].Name, winners[1].Name), Next: "raise spec.priority of one"}
 	} else if len(winners) == 1 {
-		modules = winners[0].Spec.Modules
+		config = winners[0]
 	}
+	modules := config.Spec.Modules
 	switch {
 	case modules.Policy == v1.ModulePolicyCheck:
 		return Forecast{Fit: FitUnknown, Message: "someone else loads the modules (policy Check)", Next: verifyImage}
-	case len(modules.Bundles) == 0:
-		return Forecast{Fit: FitUnknown, Message: "the node has no bundles, so the modules must come with the kernel", Next: verifyImage}
-	case slices.Contains(n.report.BundleKernels, kernel):
-		return Forecast{Fit: Fits, Message: "a bundle directory on the node has modules for it"}
+	case len(modules.Bundles) > 0 && slices.Contains(n.report.BundleKernels, kernel):
+		return Forecast{Fit: Fits, Message: "a bundle directory on the node has modules for it; not checked: symbol versions"}
 	}
 
-	result := Forecast{Fit: DoesNotFit, Next: addBundle}
+	result := check(n.object, config)
+	switch {
+	case result.Fit != DoesNotFit:
+		return result
+	case len(modules.Bundles) == 0:
+		return Forecast{Fit: FitUnknown, Message: "the node has no bundles, so the modules must come with the kernel", Next: verifyImage}
+	}
 	var causes []string
 	for _, bundle := range modules.Bundles {
 		if path.IsAbs(bundle) {
 			causes = append(causes, bundle+" has no modules built for it")
-			continue
 		}
-		image := checkImage(bundle, n.object.Status.NodeInfo.Architecture)
-		switch image.Fit {
-		case Fits:
-			return image
-		case FitUnknown:
-			result = image
-		case DoesNotFit:
-		}
-		causes = append(causes, image.Message)
 	}
-	result.Message = strings.Join(causes, "; ")
-	return result
+	if result.Message != "" {
+		causes = append(causes, result.Message)
+	}
+	return Forecast{Fit: DoesNotFit, Message: strings.Join(causes, "; "), Next: addBundle}
 }
 
 // bestConfigs returns the matching configurations of the highest priority, by name.

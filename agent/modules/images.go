@@ -115,25 +115,37 @@ func (c *imageCache) link(name, digest string) error {
 	return os.Symlink(target, filepath.Join(home, treeName(digest)))
 }
 
+// request is for the image that an entry of bundles names for one kernel.
+type request struct {
+	source, release string
+	ref             oci.Reference
+	// have is the digest of the copy that is cached, and haveOwn says that it was built for this very kernel.
+	have    string
+	haveOwn bool
+}
+
+// outcome is that of a fetch. A borrowed image is an older kernel's, for want of this one's.
+type outcome struct{ changed, borrowed bool }
+
 // fetch pulls an image, unless it still has the digest of the copy that is cached.
-func (c *imageCache) fetch(ctx context.Context, ref oci.Reference, have string) (changed bool, err error) {
-	client := c.client(ref)
-	if have != "" {
-		if digest, err := client.Digest(ctx, ref); err != nil || digest == have {
-			return false, err
-		}
+func (c *imageCache) fetch(ctx context.Context, r request) (outcome, error) {
+	client := c.client(r.ref)
+	ref, digest, err := client.Nearest(ctx, r.source, r.release)
+	borrowed := ref.String() != r.ref.String()
+	if err != nil || digest == r.have || borrowed && r.haveOwn {
+		return outcome{borrowed: borrowed && !r.haveOwn}, err
 	}
-	name := ref.String()
+	name := r.ref.String()
 	pull := func(dir string) (string, error) { return client.Pull(ctx, ref, runtime.GOARCH, dir) }
 	err = c.store.add(pull, func(digest string) error {
 		if err := jsonfile.WriteSynced(filepath.Join(c.home(name), imageFile), imageRecord{imageFormat, name, digest}); err != nil {
 			return err
 		}
 		_ = c.link(name, digest) // Only a roll-back would miss it.
-		c.log.Info("pulled modules", "image", name, "digest", digest)
+		c.log.Info("pulled modules", "image", ref.String(), "digest", digest)
 		return nil
 	})
-	return err == nil, err
+	return outcome{changed: err == nil, borrowed: borrowed}, err
 }
 
 // names returns the references that a configuration's bundles stand for with these kernels.

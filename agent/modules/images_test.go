@@ -113,6 +113,27 @@ func TestTheWorkingSetServesANewerKernelThatItProvablyFits(t *testing.T) {
 	h.work(wanted, good)
 }
 
+func TestANewNodeBorrowsAnOlderKernelsImageThatProvablyFits(t *testing.T) {
+	h := newHost(t)
+	r := h.startRegistry()
+	wanted := Wanted{Bundles: []string{r.URL + "/lustre:2.15-" + oci.KernelPlaceholder}}
+	h.push(wanted.Bundles[0], running, good)
+	tree := synth.InstallKernel(t, h.root, next)
+	h.write("proc/sys/kernel/osrelease", next)
+	h.supplyUntil(wanted, func(r Result) bool { return !r.Ready && r.Reason != snapshot.WaitingForModules })
+
+	sunrpc := synth.InTree(next, "sunrpc")
+	sunrpc.Needs = synth.KernelSymbols(running)
+	synth.Write(t, tree+"/kernel/net", sunrpc)
+	synth.WriteFile(t, tree+"/Module.symvers", synth.Symvers(synth.KernelSymbols(running)))
+	if got := h.work(wanted, good); got.Pending != nil {
+		t.Errorf("pending is %+v", got.Pending)
+	}
+
+	h.push(wanted.Bundles[0], next, bad)
+	h.supplyUntil(wanted, func(r Result) bool { return r.Pending != nil })
+}
+
 func TestTheFirstReleasesImagesAreTakenOver(t *testing.T) {
 	h := newHost(t)
 	digest := "sha256:" + strings.Repeat("a", 64)

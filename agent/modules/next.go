@@ -2,11 +2,9 @@ package modules
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
@@ -64,12 +62,9 @@ func (p *pass) judge(kernel target) (next snapshot.NextKernel, sure bool) {
 		next.Message = set.DriverFaults[p.lostDriver(set)]
 	default:
 		next.Usable = true
-		next.Message = fmt.Sprintf("Lustre %s, from %s", set.Version, set.Origin)
+		next.Message = set.Describe()
 		if choice.Kind == modset.Kept {
 			next.Message = "the agent's copy of " + next.Message
-		}
-		if len(set.Unchecked) > 0 {
-			next.Message += "; not checked: " + strings.Join(set.Unchecked, "; ")
 		}
 	}
 	return next, true

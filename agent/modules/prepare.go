@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
+	"github.com/lustre-agent/lustre-agent/internal/certificates"
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
 
@@ -62,7 +63,7 @@ func (p *pass) prepare(set *modset.Set, files []modset.File) (prepared, error) {
 var prepareCall = newFileCall("prepare modules", readDeadline, preparation.run)
 
 func (request preparation) run() (result prepared, _ error) {
-	certificates, err := parseCertificates(request.Certificates)
+	certificates, err := certificates.ParseAll(request.Certificates)
 	if err != nil {
 		return result, err
 	}

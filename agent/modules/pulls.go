@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"time"
 
@@ -92,7 +93,9 @@ func (c *imageCache) get(now time.Time, source, release string, mayPull bool) ca
 		c.touch(image.name)
 	}
 	if mayPull && (image.dir == "" || !ref.Pinned()) {
-		if started := c.start(now, ref, digest); started != nil && image.dir == "" {
+		haveOwn := image.dir != "" && stampOf(filepath.Join(image.dir, kmod.BundleTrees, release)) != ""
+		wanted := request{source: source, release: release, ref: ref, have: digest, haveOwn: haveOwn}
+		if started := c.start(now, wanted); started != nil && image.dir == "" {
 			select {
 			case <-started:
 				_, image.dir = c.cached(image.name, mayPull)
@@ -132,8 +135,9 @@ func (c *imageCache) isStalled(now time.Time) bool {
 	return false
 }
 
-// start begins a pull if one is due, and returns a channel that closes at its end. have is the cached digest.
-func (c *imageCache) start(now time.Time, ref oci.Reference, have string) <-chan struct{} {
+// start begins a pull if one is due, and returns a channel that closes at its end.
+func (c *imageCache) start(now time.Time, r request) <-chan struct{} {
+	ref, have := r.ref, r.have
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	p := c.pullOf(ref.String())
@@ -149,8 +153,8 @@ func (c *imageCache) start(now time.Time, ref oci.Reference, have string) <-chan
 	go func() {
 		defer close(done)
 		defer cancel()
-		changed, err := c.fetch(ctx, ref, have)
-		if changed {
+		fetched, err := c.fetch(ctx, r)
+		if fetched.changed {
 			debug.FreeOSMemory()
 		}
 		if err != nil {
@@ -159,7 +163,11 @@ func (c *imageCache) start(now time.Time, ref oci.Reference, have string) <-chan
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		p.end(err, have != "")
-		if changed || have == "" {
+		if fetched.borrowed {
+			// Someone may be about to push the kernel's own.
+			p.wait = min(p.wait, maxPullRetry)
+		}
+		if fetched.changed || have == "" {
 			c.changes++
 		}
 	}()

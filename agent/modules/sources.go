@@ -1,7 +1,6 @@
 package modules
 
 import (
-	"crypto/x509"
 	"fmt"
 	"iter"
 	"os"
@@ -181,18 +180,6 @@ func (q question) config() (*kmod.Config, error) {
 	return config, nil
 }
 
-func parseCertificates(texts []string) ([]*x509.Certificate, error) {
-	var all []*x509.Certificate
-	for i, text := range texts {
-		found, err := certificates.Parse(text)
-		if err != nil {
-			return nil, fmt.Errorf("modules.trustedCertificates[%d]: %w", i, err)
-		}
-		all = append(all, found...)
-	}
-	return all, nil
-}
-
 func (q question) open(at location) (*kmod.Bundle, error) {
 	switch {
 	case at.Dir == "" && q.Target.System == "":
@@ -204,7 +191,7 @@ func (q question) open(at location) (*kmod.Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	bundle.Signers, err = parseCertificates(q.Certificates)
+	bundle.Signers, err = certificates.ParseAll(q.Certificates)
 	return bundle, err
 }
 

@@ -33,3 +33,16 @@ func Parse(text string) ([]*x509.Certificate, error) {
 	}
 	return certificates, nil
 }
+
+// ParseAll reads the entries of modules.trustedCertificates.
+func ParseAll(texts []string) ([]*x509.Certificate, error) {
+	var all []*x509.Certificate
+	for i, text := range texts {
+		found, err := Parse(text)
+		if err != nil {
+			return nil, fmt.Errorf("modules.trustedCertificates[%d]: %w", i, err)
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}

@@ -87,14 +87,30 @@ func (c Client) Pull(ctx context.Context, ref Reference, arch, dir string) (stri
 	return digest, s.describe(unpack(image, dir))
 }
 
-// PullBundle pulls the image that source names for a kernel into dir, and opens it.
+// PullKernel unpacks into dir what [kmod.ReadKernel] reads of an image that has a kernel installed, such as the Driver Toolkit.
+func (c Client) PullKernel(ctx context.Context, ref Reference, arch, dir string) error {
+	s, err := c.newSession(ctx, ref)
+	if err != nil {
+		return err
+	}
+	image, _, err := s.image(cmp.Or(arch, runtime.GOARCH))
+	if err != nil {
+		return err
+	}
+	return s.describe(newUnpacker(dir, kmod.IsKernelFile).addImage(image))
+}
+
+// PullBundle pulls the image that [Client.Nearest] finds for a kernel into dir, and opens it.
 // An image that does not exist gives a [*kmod.Problem].
 func (c Client) PullBundle(ctx context.Context, source string, kernel *kmod.Kernel, dir string) (*kmod.Bundle, error) {
 	ref, err := ParseReference(source, kernel.Release)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.Pull(ctx, ref, cmp.Or(kernel.Arch, runtime.GOARCH), dir); errors.Is(err, fs.ErrNotExist) {
+	if ref, _, err = c.Nearest(ctx, source, kernel.Release); err == nil {
+		_, err = c.Pull(ctx, ref, cmp.Or(kernel.Arch, runtime.GOARCH), dir)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, Absent(ref, kernel.Release, err)
 	} else if err != nil {
 		return nil, fmt.Errorf("pull %s: %w", ref, err)

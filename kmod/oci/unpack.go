@@ -29,6 +29,20 @@ const (
 
 // unpack writes an image's modules, and nothing else, under dir.
 func unpack(image v1.Image, dir string) error {
+	u := newUnpacker(dir, isBundleModule)
+	if err := u.addImage(image); err != nil {
+		return err
+	}
+	return u.finish()
+}
+
+func isBundleModule(file string) bool { return treeOf(file) != "" && kmod.IsModuleFile(file) }
+
+func newUnpacker(dir string, wanted func(file string) bool) *unpacker {
+	return &unpacker{dir: dir, wanted: wanted, layerOf: map[string]int{}}
+}
+
+func (u *unpacker) addImage(image v1.Image) error {
 	layers, err := image.Layers()
 	if err != nil {
 		return err
@@ -36,21 +50,21 @@ func unpack(image v1.Image, dir string) error {
 	if len(layers) > maxLayers {
 		return fmt.Errorf("the image has %d layers, and the limit is %d", len(layers), maxLayers)
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	if err := os.MkdirAll(u.dir, 0o755); err != nil {
 		return err
 	}
-	u := &unpacker{dir: dir, layerOf: map[string]int{}}
 	for i, layer := range layers {
 		if err := u.addLayer(layer); err != nil {
 			return fmt.Errorf("layer %d of the image: %w", i+1, err)
 		}
 	}
-	return u.finish()
+	return nil
 }
 
 // unpacker makes only directories and regular files, so no entry can lead a later one out of dir.
 type unpacker struct {
 	dir     string
+	wanted  func(file string) bool
 	written int64
 	files   int
 	layer   int
@@ -118,7 +132,7 @@ func (u *unpacker) addEntry(header *tar.Header, content io.Reader) error {
 		return err
 	}
 	switch original := relative(header.Linkname); {
-	case treeOf(file) == "" || !kmod.IsModuleFile(file):
+	case !u.wanted(file):
 	case header.Typeflag == tar.TypeReg:
 		return u.write(file, header.Size, content)
 	case header.Typeflag == tar.TypeLink && u.layerOf[original] != 0 && original != file:

@@ -36,7 +36,7 @@ func layer(names ...string) []byte {
 // unpackLayers returns every file that appears in or beside the directory that it unpacks into.
 func unpackLayers(t *testing.T, layers ...[]byte) (files []string, err error) {
 	parent := t.TempDir()
-	u := &unpacker{dir: filepath.Join(parent, "in"), layerOf: map[string]int{}}
+	u := newUnpacker(filepath.Join(parent, "in"), isBundleModule)
 	for _, l := range layers {
 		if err == nil {
 			err = u.addArchive(bytes.NewReader(l))

@@ -49,6 +49,16 @@ func isNamedLikeBinaryPackage(file string) bool {
 // Unpack writes the modules of an RPM or a Debian package under dir, at their paths in the package, and returns those files.
 // After an error dir may hold a part: discard it.
 func Unpack(file, dir string) (modules []string, err error) {
+	return unpack(file, dir, kmod.IsModuleFile)
+}
+
+// UnpackKernel is [Unpack] for a kernel's package, with all that [kmod.ReadKernel] reads.
+func UnpackKernel(file, dir string) error {
+	_, err := unpack(file, dir, kmod.IsKernelFile)
+	return err
+}
+
+func unpack(file, dir string, wanted func(name string) bool) (modules []string, err error) {
 	f, err := os.Open(file)
 	if err != nil {
 		return nil, err
@@ -61,7 +71,7 @@ func Unpack(file, dir string) (modules []string, err error) {
 	var total int64
 	err = walk(f, func(name string, size int64, content io.Reader) error {
 		name = path.Clean(strings.TrimLeft(name, "/"))
-		if !kmod.IsModuleFile(name) {
+		if !wanted(name) {
 			return nil
 		}
 		total += size

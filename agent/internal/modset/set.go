@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lustre-agent/lustre-agent/kmod"
 )
@@ -86,6 +87,15 @@ func New(release, origin string, client *kmod.Client) *Set {
 		set.DriverFaults[driver] = problem.Error()
 	}
 	return set
+}
+
+// Describe names a set that fits, and what could not be checked.
+func (s *Set) Describe() string {
+	text := fmt.Sprintf("Lustre %s, from %s", s.Version, s.Origin)
+	if len(s.Unchecked) > 0 {
+		text += "; not checked: " + strings.Join(s.Unchecked, "; ")
+	}
+	return text
 }
 
 // Find returns the named module's file, or nil.
