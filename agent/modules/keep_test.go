@@ -247,3 +247,24 @@ func TestTheFirstReleasesGoodSetIsTakenOver(t *testing.T) {
 		t.Error("the old copies are still there")
 	}
 }
+
+func TestASetThatCarriesNoMountIsGivenUp(t *testing.T) {
+	h := newHost(t)
+	old := Wanted{Bundles: []string{h.bundle("/old", running, good)}}
+	wanted := Wanted{Bundles: []string{h.bundle("/new", running, bad)}}
+	reload := func(wanted Wanted) Result {
+		h.check(os.RemoveAll(filepath.Join(h.root, "sys")))
+		return h.supplyUntil(wanted, isReady)
+	}
+	h.work(old, good)
+	h.GiveUp(t.Context(), "the server is down")
+	if got := reload(old); got.Pending != nil || len(h.state.Failures) > 0 {
+		t.Errorf("a set that has worked was given up: %+v", h.state.Failures)
+	}
+
+	h.want(reload(wanted), snapshot.Loaded, bad)
+	h.GiveUp(t.Context(), "nothing mounts")
+	got := reload(wanted)
+	h.want(got, snapshot.Loaded, good)
+	h.wantRefusal(got, "nothing mounts")
+}

@@ -1,9 +1,11 @@
 package modules
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/registry"
 
+	"github.com/lustre-agent/lustre-agent/agent/isolate"
 	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 	"github.com/lustre-agent/lustre-agent/integration/standin/synth"
 	"github.com/lustre-agent/lustre-agent/kmod"
@@ -284,4 +287,28 @@ func (c *imageCache) stop() {
 	}
 	c.mu.Unlock()
 	c.wait()
+}
+
+func TestDefaultsYieldAndAreNoUpgrade(t *testing.T) {
+	h := newHost(t)
+	h.write("etc/modprobe.d/site.conf", "options ksocklnd credits=7\n")
+	var given kmod.Settings
+	h.insert = func(ctx context.Context, pool *isolate.Pool, key string, set kmod.Set) (loadResponse, error) {
+		for _, step := range set {
+			if step.Name == "ksocklnd" {
+				given = step.Settings
+			}
+		}
+		return h.insertIntoSysfs(ctx, pool, key, set)
+	}
+	wanted := Wanted{Bundles: []string{h.bundle("/b", running, good)}, Drivers: []string{"ksocklnd"}}
+	wanted.Defaults = map[string]map[string]string{"ksocklnd": {"credits": "32", "label": "eth0"}}
+	h.work(wanted, good)
+	if want := (kmod.Settings{"credits": "7", "label": "eth0"}); !maps.Equal(given, want) {
+		t.Errorf("the driver got %v; want %v", given, want)
+	}
+	wanted.Defaults = nil
+	if got := h.supply(wanted); got.Pending != nil {
+		t.Errorf("pending is %+v", got.Pending)
+	}
 }

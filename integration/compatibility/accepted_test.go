@@ -9,6 +9,8 @@ var accepted = map[string]string{
 		"and every reason that an agent gives is shorter",
 	`CRD.LustreClientConfig/v1: subresources changed from {} to {"status":{}}`: "the kind had no status, " +
 		"so no write that worked before is treated differently",
+	"CRD.LustreClientConfig/v1.spec.lnet.networks: x-kubernetes-validations gained " +
+		"self.filter(n, has(n.preferred) && n.preferred).size() <= 1": "it concerns only the new field preferred",
 }
 
 // reportBreaks fails the test for each difference that is not accepted.

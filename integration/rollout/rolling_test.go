@@ -55,7 +55,10 @@ type outages struct {
 
 func watchOutages(t *testing.T, c *kubenode.Cluster) *outages {
 	o := &outages{now: map[string]bool{}, ever: map[string]bool{}}
-	changes, err := c.Client.CoreV1().Nodes().Watch(context.Background(), metav1.ListOptions{TimeoutSeconds: new(int64(3 * 3600))})
+	nodes := c.Client.CoreV1().Nodes()
+	before, err := nodes.List(t.Context(), metav1.ListOptions{})
+	lab.Check(t, err)
+	changes, err := nodes.Watch(context.Background(), metav1.ListOptions{ResourceVersion: before.ResourceVersion, TimeoutSeconds: new(int64(3600))})
 	lab.Check(t, err)
 	var watching sync.WaitGroup
 	watching.Go(func() {
