@@ -61,7 +61,7 @@ func (m *Manager) GiveUp(ctx context.Context, cause string) {
 	if set == nil || !p.ours() || p.changeTo(set) != nil || m.kept.find(set.ID()).ID != "" {
 		return
 	}
-	p.refuse(set, &kmod.Problem{Reason: kmod.Reason(snapshot.MountFailed), Message: cause, Fix: "supply other modules or parameters"})
+	_ = p.refuse(set, &kmod.Problem{Reason: kmod.Reason(snapshot.MountFailed), Message: cause, Fix: "supply other modules or parameters"})
 }
 
 // Close tells the manager that the agent is stopping in good order. Should the node then go down, that counts against no set.

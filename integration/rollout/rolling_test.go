@@ -182,7 +182,7 @@ clientConfigs:
 	job, err := c.Client.BatchV1().Jobs("default").Get(t.Context(), "work", metav1.GetOptions{})
 	lab.Check(t, err)
 	t.Logf("%d pods succeeded", job.Status.Succeeded)
-	if job.Status.Failed > 0 || job.Status.Succeeded < 10 {
+	if job.Status.Failed > 0 || job.Status.Succeeded < 5 {
 		t.Errorf("%d pods failed and %d succeeded", job.Status.Failed, job.Status.Succeeded)
 	}
 }

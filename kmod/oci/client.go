@@ -103,11 +103,11 @@ func (c Client) PullKernel(ctx context.Context, ref Reference, arch, dir string)
 // PullBundle pulls the image that [Client.Nearest] finds for a kernel into dir, and opens it.
 // An image that does not exist gives a [*kmod.Problem].
 func (c Client) PullBundle(ctx context.Context, source string, kernel *kmod.Kernel, dir string) (*kmod.Bundle, error) {
-	ref, err := ParseReference(source, kernel.Release)
-	if err != nil {
+	if _, err := ParseReference(source, kernel.Release); err != nil {
 		return nil, err
 	}
-	if ref, _, err = c.Nearest(ctx, source, kernel.Release); err == nil {
+	ref, _, err := c.Nearest(ctx, source, kernel.Release)
+	if err == nil {
 		_, err = c.Pull(ctx, ref, cmp.Or(kernel.Arch, runtime.GOARCH), dir)
 	}
 	if errors.Is(err, fs.ErrNotExist) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lustre-agent/lustre-agent/agent/internal/modset"
 	"github.com/lustre-agent/lustre-agent/kmod"
 	"github.com/lustre-agent/lustre-agent/kmod/oci"
 	"github.com/lustre-agent/lustre-agent/kmod/pack"
@@ -32,6 +33,8 @@ type verification struct {
 	Source  string `json:"source"`
 	Usable  bool   `json:"usable"`
 	Version string `json:"version,omitempty"`
+	// Chosen marks the one of several sources that a node would load, if it had them in this order.
+	Chosen bool `json:"chosen,omitempty"`
 	*kmod.Problem
 	// Order is the order of loading.
 	Order []string `json:"order"`
@@ -104,20 +107,40 @@ func (c *verifyCommand) run(ctx context.Context, sources []string) ([]verificati
 	}
 	var results []verification
 	for _, kernel := range kernels {
-		for _, source := range openers {
-			bundle, err := source.open(kernel)
-			var client *kmod.Client
-			if err == nil {
-				client, err = kernel.FindClient(bundle, c.drivers, config)
-			}
-			v := verification{Kernel: kernel.Release, Source: source.name, Order: []string{}, Findings: kmod.Findings{UnknownParameters: []string{}, Unchecked: []string{}}}
-			if err == nil {
-				v.describe(client, c.drivers)
-			} else if !errors.As(err, &v.Problem) {
-				return nil, err
-			}
-			results = append(results, v)
+		found, err := c.verify(kernel, openers, config)
+		if err != nil {
+			return nil, err
 		}
+		results = append(results, found...)
+	}
+	return results, nil
+}
+
+// verify judges each source for one kernel.
+func (c *verifyCommand) verify(kernel *kmod.Kernel, sources []bundleOpener, config *kmod.Config) ([]verification, error) {
+	var results []verification
+	var offers []modset.Offer
+	for _, source := range sources {
+		bundle, err := source.open(kernel)
+		var client *kmod.Client
+		if err == nil {
+			client, err = kernel.FindClient(bundle, c.drivers, config)
+		}
+		v := verification{Kernel: kernel.Release, Source: source.name, Order: []string{}, Findings: kmod.Findings{UnknownParameters: []string{}, Unchecked: []string{}}}
+		switch {
+		case err == nil:
+			v.describe(client, c.drivers)
+			offers = append(offers, modset.Offer{Set: modset.New(kernel.Release, source.name, client)})
+		case errors.As(err, &v.Problem):
+			offers = append(offers, modset.Offer{Problem: v.Problem})
+		default:
+			return nil, err
+		}
+		results = append(results, v)
+	}
+	chosen := modset.Choose(slices.Values(offers), modset.Facts{}).Set
+	for i, offer := range offers {
+		results[i].Chosen = len(offers) > 1 && chosen != nil && offer.Set == chosen
 	}
 	return results, nil
 }
@@ -281,6 +304,9 @@ func printVerifications(w io.Writer, results []verification) {
 			fmt.Fprintf(w, "ok    %s  Lustre %s from %s, %d modules\n", v.Kernel, printableLine(v.Version), v.Source, len(v.Order))
 		} else {
 			fmt.Fprintf(w, "FAIL  %s  %s  %s\n      next: %s\n", v.Kernel, v.Reason, printableLine(v.Message), v.Fix)
+		}
+		if v.Chosen {
+			fmt.Fprintln(w, "      a node with these sources, in this order, would load this one")
 		}
 		for _, name := range v.UnknownParameters {
 			fmt.Fprintf(w, "      unknown parameter, which the kernel will ignore: %s\n", name)
