@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -68,7 +69,9 @@ type game struct {
 	// policies has the places that a claim was bound to, and retained those that were seen with a volume set to Retain.
 	policies map[place]corev1.PersistentVolumeReclaimPolicy
 	retained map[place]bool
-	seen     map[milestone]int
+	// drillClaims are all that the drill has had. One that was restored while it was pending gets a place of its own there.
+	drillClaims map[types.UID]bool
+	seen        map[milestone]int
 }
 
 func pick[T any](g *game, choices ...T) T { return choices[g.random.IntN(len(choices))] }
@@ -112,14 +115,15 @@ func TestRandomTenantsAndRestores(t *testing.T) {
 	must(t, v1.AddToScheme(scheme.Scheme))
 	storage := newStorage(t)
 	g := &game{
-		T:          t,
-		random:     rand.New(rand.NewPCG(*seed, 0)),
-		production: startSite(t, "production", storage, *seed),
-		drill:      startSite(t, "the drill", storage, *seed),
-		source:     sources[0],
-		policies:   map[place]corev1.PersistentVolumeReclaimPolicy{},
-		retained:   map[place]bool{},
-		seen:       map[milestone]int{},
+		T:           t,
+		random:      rand.New(rand.NewPCG(*seed, 0)),
+		production:  startSite(t, "production", storage, *seed),
+		drill:       startSite(t, "the drill", storage, *seed),
+		source:      sources[0],
+		policies:    map[place]corev1.PersistentVolumeReclaimPolicy{},
+		retained:    map[place]bool{},
+		drillClaims: map[types.UID]bool{},
+		seen:        map[milestone]int{},
 	}
 	g.sync()
 	g.backUp()

@@ -106,8 +106,15 @@ func kindOf(p place, ifDirectory, ifFileSystem milestone) milestone {
 // A deletion that is under way looks like that, so the caller waits.
 func (g *game) findUnreported() error {
 	places := g.production.storage.places(g.T)
-	v := g.production.read(g.T)
+	production, drill := g.production.read(g.T), g.drill.read(g.T)
+	for _, claim := range drill.claims {
+		g.drillClaims[claim.UID] = true
+	}
 	for _, p := range places {
+		v := production
+		if g.drillClaims[p.claim] {
+			v = drill
+		}
 		pv := v.volume("pvc-" + string(p.claim))
 		if pv != nil && pv.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain {
 			g.retained[p] = true
