@@ -65,6 +65,9 @@ func NextUpgradeStep(config *v1.LustreClientConfig, all []*v1.LustreClientConfig
 
 // UnconfirmedTurns names the nodes that hold a turn, and seem to have left the cluster or the configuration.
 func UnconfirmedTurns(config *v1.LustreClientConfig, all []*v1.LustreClientConfig, nodes []Node) []string {
+	if upgrade := config.Status.Upgrade; upgrade == nil || len(upgrade.Turns) == 0 {
+		return nil
+	}
 	return rolling.Unconfirmed(config, rollingNodes(config, all, nodes))
 }
 

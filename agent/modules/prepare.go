@@ -63,7 +63,7 @@ func (p *pass) prepare(set *modset.Set, files []modset.File) (prepared, error) {
 var prepareCall = newFileCall("prepare modules", readDeadline, preparation.run)
 
 func (request preparation) run() (result prepared, _ error) {
-	certificates, err := certificates.ParseAll(request.Certificates)
+	signers, err := certificates.ParseAll(request.Certificates)
 	if err != nil {
 		return result, err
 	}
@@ -77,7 +77,7 @@ func (request preparation) run() (result prepared, _ error) {
 			f.Ours = true
 		}
 		if f.Verify {
-			if err := kmod.CheckSigner(path, certificates); err != nil {
+			if err := kmod.CheckSigner(path, signers); err != nil {
 				return prepared{Problem: kmod.AsProblem(err)}, nil
 			}
 		}

@@ -9,12 +9,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
+	"github.com/lustre-agent/lustre-agent/agent/controller/lookup"
 	"github.com/lustre-agent/lustre-agent/agent/fleet"
 )
 
@@ -77,12 +77,11 @@ func (r *statusReconciler) readAfresh(ctx context.Context, nodes []fleet.Node, n
 	}
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n fleet.Node) bool { return slices.Contains(names, n.Name) })
 	for _, name := range names {
-		node := &corev1.Node{}
-		switch err := r.live.Get(ctx, client.ObjectKey{Name: name}, node); {
-		case apierrors.IsNotFound(err):
-		case err != nil:
+		node, err := lookup.Find[corev1.Node](ctx, r.live, client.ObjectKey{Name: name})
+		if err != nil {
 			return nil, err
-		case fleet.HasAgent(node):
+		}
+		if node != nil && fleet.HasAgent(node) {
 			nodes = append(nodes, fleet.NodeOf(node))
 		}
 	}

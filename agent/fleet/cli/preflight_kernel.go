@@ -33,11 +33,12 @@ func fetchKernel(ctx context.Context, registry oci.Client, release string, sourc
 		case err == nil:
 			err = fmt.Errorf("%s is no RPM or Debian package; give those, an image, or one directory alone", source)
 		default:
-			if ref, notAnImage := oci.ParseReference(source, release); notAnImage == nil && !strings.HasPrefix(source, ".") {
-				if err := registry.PullKernel(ctx, ref, arch, scratch); err != nil {
-					return kernel, fmt.Errorf("--kernel-from: pull %s: %w", ref, err)
-				}
-				err = nil
+			ref, notAnImage := oci.ParseReference(source, release)
+			if notAnImage != nil || strings.HasPrefix(source, ".") {
+				break // It was meant as a path, and err says what is wrong with that.
+			}
+			if err = registry.PullKernel(ctx, ref, arch, scratch); err != nil {
+				return kernel, fmt.Errorf("--kernel-from: pull %s: %w", ref, err)
 			}
 		}
 		if err != nil {
@@ -47,7 +48,8 @@ func fetchKernel(ctx context.Context, registry oci.Client, release string, sourc
 	if kernel.root == "" {
 		return kernel, nil
 	}
-	return kernel, kernel.chooseRelease()
+	err := kernel.chooseRelease()
+	return kernel, err
 }
 
 func (k *comingKernel) chooseRelease() error {

@@ -103,7 +103,6 @@ func (e stackExecutor) startLNet(ctx context.Context, declared bool) snapshot.Ve
 		"bring up every interface that the parameter names, or declare spec.lnet.networks instead")
 }
 
-// takeDown needs a node with no Lustre mount of the agent's.
 // giveUp is for modules that loaded and do not work. The wrappers of a host that may not be changed lack the method.
 func (e stackExecutor) giveUp(ctx context.Context, cause string) {
 	if manager, can := e.Host.Modules.(interface{ GiveUp(context.Context, string) }); can && cause != "" {
@@ -111,6 +110,7 @@ func (e stackExecutor) giveUp(ctx context.Context, cause string) {
 	}
 }
 
+// takeDown needs a node with no Lustre mount of the agent's.
 func (e stackExecutor) takeDown(ctx context.Context) error {
 	found, err := e.Host.Network.Observe(ctx, nil)
 	if err != nil {

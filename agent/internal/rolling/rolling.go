@@ -161,6 +161,11 @@ func (p *planner) endTurns() {
 	p.status.Turns = kept
 }
 
+// hasReported is true if a node's report can be trusted and is about the present settings.
+func (p *planner) hasReported(node *Node) bool {
+	return !node.Silent && node.Config == p.config.Name && node.Revision == p.status.Revision
+}
+
 func (p *planner) standing(node *Node) Standing {
 	switch {
 	case slices.Contains(p.skipped, node.Name), node.ObserveOnly:
@@ -169,7 +174,7 @@ func (p *planner) standing(node *Node) Standing {
 		return Failed
 	case p.status.TurnOf(node.Name) != nil:
 		return Upgrading
-	case node.Silent || node.Config != p.config.Name || node.Revision != p.status.Revision:
+	case !p.hasReported(node):
 		return Unknown
 	case node.Pending == nil:
 		return Updated
@@ -187,7 +192,7 @@ func (p *planner) failure(node *Node) string {
 	switch {
 	case node.Silent && turn != nil && node.Turn.Equal(turn.Granted.Time) && node.Phase == snapshot.TurnProving:
 		return "the node went down, or lost its agent, while it changed its modules"
-	case node.Silent || node.Config != p.config.Name || node.Revision != p.status.Revision:
+	case !p.hasReported(node):
 		return ""
 	case node.Pending != nil && node.Pending.Failed:
 		return node.Pending.Message

@@ -54,9 +54,14 @@ func (p *Progress) explainChange(fs *snapshot.FileSystem) {
 		p.FailedChange.Message = Clip(failed.Message, maxText)
 		p.FailedChange.Next = Clip(failed.Next, maxText)
 	}
-	holders := holdersOf(fs.Holders)
-	p.Holders = first(holders, maxListed)
-	p.MoreHolders = len(holders) - len(p.Holders)
+	p.Holders, p.MoreHolders = listHolders(fs.Holders)
+}
+
+// listHolders returns as many holders as a report has room for, and counts the rest.
+func listHolders(tasks []snapshot.Task) (listed []Holder, more int) {
+	holders := holdersOf(tasks)
+	listed = first(holders, maxListed)
+	return listed, len(holders) - len(listed)
 }
 
 // holdersOf names each pod and each of the host's programs once, pods first.

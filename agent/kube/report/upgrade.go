@@ -30,14 +30,13 @@ func upgradeOf(state *snapshot.Node) Upgrade {
 	if u == nil {
 		return Upgrade{}
 	}
-	holders := holdersOf(u.Holders)
-	listed := first(holders, maxListed)
+	listed, more := listHolders(u.Holders)
 	return Upgrade{
 		Config:   state.ClientConfig,
 		Revision: u.Revision,
 		Turn:     u.Turn.UTC(),
 		Phase:    u.Phase,
 		Failure:  Clip(u.Failure, maxText),
-		Use:      Use{Busy: u.Busy, Holders: listed, MoreHolders: len(holders) - len(listed)},
+		Use:      Use{Busy: u.Busy, Holders: listed, MoreHolders: more},
 	}
 }
