@@ -81,7 +81,13 @@ func (a *Agent) SetConfig(set config.Set) { a.inbox.put(func(m *mail) { m.config
 // SetUses gives the agent the full list of pods that use its file systems.
 func (a *Agent) SetUses(uses []Use) {
 	uses = slices.Clone(uses)
-	a.inbox.put(func(m *mail) { m.uses = &uses })
+	add := func(m *mail) { m.uses = &uses }
+	if slices.ContainsFunc(uses, func(use Use) bool { return use.Waiting }) {
+		// A mount may have to be made for it.
+		a.inbox.put(add)
+		return
+	}
+	a.inbox.gather(add)
 }
 
 // SetCrowds tells the agent, by file system, how many nodes wait as it may. It keeps the map, which must not be nil.

@@ -14,9 +14,7 @@ import (
 const (
 	// tablePeriod is a safety net: changes to the mount table come as events.
 	tablePeriod = time.Minute
-	// tableQuiet gathers those events, since each pod brings several and a busy node's table is long.
-	tableQuiet = 200 * time.Millisecond
-	tableRetry = time.Second
+	tableRetry  = time.Second
 )
 
 // mountTable is the host's mount table, as last read.
@@ -60,7 +58,8 @@ func (t *mountTable) dueAt() time.Time {
 	case t.err != nil:
 		return t.readAt.Add(tableRetry)
 	case t.changed:
-		return t.readAt.Add(tableQuiet)
+		// Each pod brings several events, and a busy node's table is long.
+		return t.readAt.Add(gatherPeriod)
 	}
 	return t.readAt.Add(tablePeriod)
 }

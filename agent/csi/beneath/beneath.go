@@ -6,9 +6,11 @@
 package beneath
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"strconv"
@@ -133,16 +135,37 @@ func (d Dir) SameMount(other Dir) bool { return d.mountID == other.mountID }
 
 // MountInfo returns the mount table's line for the mount that d is on.
 func (d Dir) MountInfo() (*mountinfo.Info, error) {
-	found, err := mountinfo.GetMounts(func(info *mountinfo.Info) (skip, stop bool) {
-		return info.ID != d.mountID, info.ID == d.mountID
-	})
+	table, err := os.Open("/proc/thread-self/mountinfo")
 	if err != nil {
 		return nil, fmt.Errorf("read the mount table: %w", err)
 	}
-	if len(found) == 0 {
+	defer func() { _ = table.Close() }()
+	found, err := findMount(table, d.mountID)
+	if err != nil {
+		return nil, fmt.Errorf("read the mount table: %w", err)
+	}
+	if found == nil {
 		return nil, fmt.Errorf("%s has just been unmounted", d.Path)
 	}
-	return found[0], nil
+	return found, nil
+}
+
+// findMount returns nil if the table has no such mount. It parses only that mount's line, since it runs for each pod
+// and a busy node has thousands of others.
+func findMount(table io.Reader, id int) (*mountinfo.Info, error) {
+	prefix := []byte(strconv.Itoa(id) + " ")
+	lines := bufio.NewScanner(table)
+	for lines.Scan() {
+		if !bytes.HasPrefix(lines.Bytes(), prefix) {
+			continue
+		}
+		found, err := mountinfo.GetMountsFromReader(bytes.NewReader(lines.Bytes()), nil)
+		if err != nil {
+			return nil, err
+		}
+		return found[0], nil
+	}
+	return nil, lines.Err()
 }
 
 // Close releases the descriptor.
