@@ -88,7 +88,14 @@ func (d Directory) create(parent beneath.Dir, parentStat unix.Stat_t) (err error
 	if err := d.removeStage(parent); err != nil {
 		return err
 	}
-	if err := mkdir(parent, d.stageName(), d.stageMode(parentStat)); err != nil {
+	// The parent must be root's, as the server sees root; that is checked below. So another UID there means root squash.
+	ownerDrafts := d.Owner != nil && parentStat.Uid != 0
+	stageMode := uint32(0o700)
+	if ownerDrafts {
+		// A later chmod would not do: the draft may go to another MDT, which checks against the mode that it saw first.
+		stageMode = 0o733
+	}
+	if err := mkdir(parent, d.stageName(), stageMode); err != nil {
 		return explainSquash(err)
 	}
 	defer func() { err = errors.Join(err, d.removeStage(parent)) }()
@@ -112,30 +119,27 @@ func (d Directory) create(parent beneath.Dir, parentStat unix.Stat_t) (err error
 		}
 		return err
 	}
-	if err := d.draft(stage, self.Uid != 0); err != nil {
+	draft := d.draftAsRoot
+	if ownerDrafts {
+		draft = d.draftAsOwner
+	}
+	if err := draft(stage); err != nil {
 		return err
 	}
 	return pathError("rename into", parent.Path, unix.Renameat(stage.FD, draftName, parent.FD, d.Name))
 }
 
-// stageMode lets the owner in if it will have to make the draft, which is where the parent belongs to a squashed root.
-// A later chmod would not do: the draft may go to another MDT, which checks against the mode that it saw first.
-func (d Directory) stageMode(parentStat unix.Stat_t) uint32 {
-	if d.Owner != nil && parentStat.Uid != 0 {
-		return 0o733
+func (d Directory) draftAsRoot(stage beneath.Dir) error {
+	if err := mkdir(stage, draftName, 0o700); err != nil || d.Owner == nil {
+		return err
 	}
-	return 0o700
+	return pathError("chown in", stage.Path, unix.Fchownat(stage.FD, draftName, int(d.Owner.UID), int(d.Owner.GID), unix.AT_SYMLINK_NOFOLLOW))
 }
 
-func (d Directory) draft(stage beneath.Dir, squashed bool) error {
-	if d.Owner == nil || !squashed {
-		if err := mkdir(stage, draftName, 0o700); err != nil || d.Owner == nil {
-			return err
-		}
-		return pathError("chown in", stage.Path, unix.Fchownat(stage.FD, draftName, int(d.Owner.UID), int(d.Owner.GID), unix.AT_SYMLINK_NOFOLLOW))
-	}
-	// A squashed root cannot give a directory away, so its owner makes it. The stage is open from its birth until then,
-	// under a name that nobody can list. The draft is writable because moving a directory writes its "..".
+// draftAsOwner is for a squashed root, which cannot give a directory away. The stage is open to all until the draft
+// is made, under a name that nobody can list.
+func (d Directory) draftAsOwner(stage beneath.Dir) error {
+	// The draft is writable because moving a directory writes its "..".
 	if err := d.Owner.do(func() error { return mkdir(stage, draftName, 0o733) }); err != nil {
 		return fmt.Errorf("the server squashes root, and as UID %d: %w", d.Owner.UID, err)
 	}
