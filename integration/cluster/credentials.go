@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
+	"testing"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -87,4 +89,14 @@ contexts: [{name: test, context: {cluster: test, user: test}}]
 clusters: [{name: test, cluster: {server: %q, certificate-authority-data: %q}}]
 users: [{name: test, user: {client-certificate-data: %q, client-key-data: %q, token: %q}}]
 `, config.Host, encode(config.CAData), encode(config.CertData), encode(config.KeyData), config.BearerToken)
+}
+
+// WriteKubeconfig returns the path of a file with [KubeconfigFor], which lasts as long as the test.
+func WriteKubeconfig(t testing.TB, config *rest.Config) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	if err := os.WriteFile(path, KubeconfigFor(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
 }

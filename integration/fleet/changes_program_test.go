@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -20,8 +19,7 @@ func startSimulatedNode(t *testing.T, name string) *sim.Node {
 	world, err := sim.Open(filepath.Join(dir, "node"))
 	check(t, err)
 	check(t, world.Change(func(s *sim.State) { s.Outages["10.0.0.77"] = sim.Blackhole }))
-	kubeconfig := filepath.Join(dir, "kubeconfig")
-	check(t, os.WriteFile(kubeconfig, cluster.KubeconfigFor(agentConfig), 0o600))
+	kubeconfig := cluster.WriteKubeconfig(t, agentConfig)
 	create(t, newNode(name))
 	startProgram(t, exec.Command(build(t, "lustre-agent"), "run", "--simulate-dir", filepath.Join(dir, "node"),
 		"--kubeconfig", kubeconfig, "--node-name", name, "--listen", "127.0.0.1:0"))

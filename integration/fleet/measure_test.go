@@ -12,8 +12,6 @@ import (
 	"github.com/prometheus/common/model"
 
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
-	"github.com/lustre-agent/lustre-agent/agent/kube"
-	"github.com/lustre-agent/lustre-agent/integration/measure"
 )
 
 // cost is what the API server's own metrics say that a phase took.
@@ -67,21 +65,6 @@ func sum(family *dto.MetricFamily, labels match) (total float64) {
 		}
 	}
 	return total
-}
-
-// sampleReads times the reads of a bystander until it is stopped. That is an ordinary user, subject to the server's queueing.
-func sampleReads(b *testing.B, into *measure.Series) (stop func()) {
-	config, err := control.User("bystander")
-	check(b, err)
-	api, err := kube.NewAPI(config)
-	check(b, err)
-	return every(b, 100*time.Millisecond, func(ctx context.Context) {
-		into.Time(func() {
-			if err := api.Core.Get().Resource("namespaces").Name("default").Do(ctx).Error(); err != nil && ctx.Err() == nil {
-				b.Errorf("a bystander was not served: %v", err)
-			}
-		})
-	})
 }
 
 func trackPeakRate(b *testing.B, agents []*scriptedAgent, peak *int64) (stop func()) {

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
@@ -52,8 +51,7 @@ func TestTheProgramOnASimulatedNode(t *testing.T) {
 	dir := t.TempDir()
 	world, err := sim.Open(filepath.Join(dir, "node"))
 	check(t, err)
-	kubeconfig := filepath.Join(dir, "kubeconfig")
-	check(t, os.WriteFile(kubeconfig, cluster.KubeconfigFor(agentConfig), 0o600))
+	kubeconfig := cluster.WriteKubeconfig(t, agentConfig)
 	start := func() (kill func()) {
 		return startProgram(t, exec.Command(build(t, "lustre-agent"), "run", "--simulate-dir", filepath.Join(dir, "node"),
 			"--kubeconfig", kubeconfig, "--node-name", "simulated", "--listen", "127.0.0.1:0"))

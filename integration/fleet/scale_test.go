@@ -59,20 +59,20 @@ func BenchmarkFleet(b *testing.B) {
 
 	b.ReportMetric(rollout.rejected, "rollout-429s")
 
-	var calm, busy measure.Series
+	stopBystander := startBystander(b)
 	steady := costOf(b, func() {
-		defer sampleReads(b, &calm)()
 		for end := time.Now().Add(*fleetSteady); time.Now().Before(end); time.Sleep(5 * time.Second) {
 			publish(snapshot.Mounted)
 		}
 	})
+	calm := stopBystander()
 	perNode(steady.nodeWrites+steady.events, "steady-writes")
 	perNode(steady.lists, "steady-lists")
 	perNode(steady.openWatches, "watches")
 
 	var peak int64
+	stopBystander = startBystander(b)
 	outage := costOf(b, func() {
-		defer sampleReads(b, &busy)()
 		defer trackPeakRate(b, agents, &peak)()
 		publish(snapshot.Unresponsive)
 		awaitFleet(b, fs, fleet.Outage, 0)
@@ -83,6 +83,7 @@ func BenchmarkFleet(b *testing.B) {
 		publish(snapshot.Mounted)
 		awaitFleet(b, fs, snapshot.Mounted, size)
 	})
+	busy := stopBystander()
 	perNode(outage.nodeWrites, "outage-writes")
 	perNode(outage.statusBytes, "outage-status-B")
 	b.ReportMetric(outage.events, "outage-events")
@@ -92,6 +93,8 @@ func BenchmarkFleet(b *testing.B) {
 	b.ReportMetric(calm.Quantile(0.99), "calm-get-p99-ms")
 	b.ReportMetric(busy.Quantile(0.5), "outage-get-p50-ms")
 	b.ReportMetric(busy.Quantile(0.99), "outage-get-p99-ms")
+	b.ReportMetric(busy.Quantile(1), "outage-get-worst-ms")
+	b.ReportMetric(busy.Quantile(0.99)/calm.Quantile(0.99), "outage/calm-p99")
 	b.ReportMetric(mebibytes(b, controller.Process.Pid, "status", "VmHWM:"), "controller-MiB")
 
 	// The last status is still on its way to every node.

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -49,8 +47,7 @@ func newTenant(t *testing.T, role string) tenant {
  roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: %[2]s}, subjects: [{kind: ServiceAccount, name: member}]}`, name, role)))
 	token, err := control.ServiceAccount(name, "member", "")
 	check(t, err)
-	me := tenant{t, name, filepath.Join(t.TempDir(), "kubeconfig")}
-	check(t, os.WriteFile(me.kubeconfig, cluster.KubeconfigFor(token), 0o600))
+	me := tenant{t, name, cluster.WriteKubeconfig(t, token)}
 	cluster.Eventually(t, func() error {
 		_, err := me.kubectl("get", "pvc")
 		return err

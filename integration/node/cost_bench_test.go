@@ -53,42 +53,55 @@ func BenchmarkIO(b *testing.B) {
 	}
 }
 
+// idleCost is what an idle agent and its children take: memory in MiB, and CPU in percent of a core.
+type idleCost struct{ pss, anonymous, cpu, childrenCPU measure.Series }
+
 // BenchmarkIdle weighs the agent and its children, with a cluster and one real mount, and then with one of NFS beside it.
-// Emulation spoils the CPU time,
-// so that is given beside the simulated node's in the same guest, which BenchmarkConnectionCost runs without emulation.
+// Emulation spoils the CPU time, so that is given beside the simulated node's in the same guest, which
+// BenchmarkConnectionCost runs without emulation.
 func BenchmarkIdle(b *testing.B) {
-	const settle, window = 50 * time.Second, 20 * time.Second
 	plane := startControlPlane(b)
 	lab.Check(b, plane.Apply(rig.FileSystemYAML("scratch", testfs)))
 	c := newClient(b, slices.Min(versions(b)))
 	plane.register(c)
-	idle := func(flags ...string) (mebibytes, share measure.Series) {
-		c.startInCluster(flags...)
-		defer c.Stop(syscall.SIGTERM)
-		c.Await(rig.Ready)
-		time.Sleep(settle)
-		last, err := c.guest.Footprint(lab.Context(b))
-		lab.Check(b, err)
-		for range 5 {
-			start := time.Now()
-			time.Sleep(window)
-			now, err := c.guest.Footprint(lab.Context(b))
-			lab.Check(b, err)
-			mebibytes = append(mebibytes, float64(now.PSSKiB)/1024)
-			share, last = append(share, 100*float64(now.CPU-last.CPU)/float64(time.Since(start))), now
-		}
-		fmt.Printf("%v: %+v\n", flags, last)
-		return mebibytes, share
-	}
-	memory, share := idle()
+	onLustre := weighIdle(b, c)
 	// That agent has left a link guard, which is no part of the next one's cost.
 	c.guest.Sh(b, "rm -f /run/lustre-agent/link-guard.pid")
-	_, simulated := idle("--simulate", "--listen=:9988")
+	simulated := weighIdle(b, c, "--simulate", "--listen=:9988")
 	server := theSite(b).NFSServer(b, lab.GuestOptions{}, "/home")
 	lab.Check(b, plane.Apply(rig.NFSYAML("home", server.Source("/home"))))
-	withNFS, _ := idle()
-	memory.Report(b, "PSS-MiB")
-	withNFS.Report(b, "PSS-MiB-with-NFS")
-	share.Report(b, "emulated-%core")
-	share.Over(simulated).Report(b, "real/simulated-CPU")
+	withNFS := weighIdle(b, c)
+
+	onLustre.pss.Report(b, "PSS-MiB")
+	onLustre.anonymous.Report(b, "anonymous-MiB")
+	withNFS.pss.Report(b, "PSS-MiB-with-NFS")
+	withNFS.anonymous.Report(b, "anonymous-MiB-with-NFS")
+	onLustre.cpu.Report(b, "emulated-%core")
+	onLustre.cpu.Over(simulated.cpu).Report(b, "real/simulated-CPU")
+	onLustre.childrenCPU.Over(simulated.cpu).Report(b, "children/simulated-CPU")
+}
+
+func weighIdle(b *testing.B, c client, flags ...string) (cost idleCost) {
+	const settle, window = 50 * time.Second, 20 * time.Second
+	c.startInCluster(flags...)
+	defer c.Stop(syscall.SIGTERM)
+	c.Await(rig.Ready)
+	time.Sleep(settle)
+	last, err := c.guest.Footprint(lab.Context(b))
+	lab.Check(b, err)
+	for range 5 {
+		start := time.Now()
+		time.Sleep(window)
+		now, err := c.guest.Footprint(lab.Context(b))
+		lab.Check(b, err)
+		percent := func(ran time.Duration) float64 { return 100 * float64(ran) / float64(time.Since(start)) }
+		all, agent := now.CPU-last.CPU, now.AgentCPU-last.AgentCPU
+		cost.pss = append(cost.pss, float64(now.PSSKiB)/1024)
+		cost.anonymous = append(cost.anonymous, float64(now.AnonymousKiB)/1024)
+		cost.cpu = append(cost.cpu, percent(all))
+		cost.childrenCPU = append(cost.childrenCPU, percent(all-agent))
+		last = now
+	}
+	fmt.Printf("%v: %+v\n", flags, last)
+	return cost
 }

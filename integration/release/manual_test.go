@@ -104,8 +104,7 @@ func (r reader) asTenant(t *testing.T, namespace string) reader {
 	r.cluster.Ctl(t, "create", "rolebinding", "member", "--namespace", namespace, "--clusterrole=edit", "--serviceaccount="+namespace+":member")
 	credentials, err := r.cluster.ServiceAccount(namespace, "member", "")
 	lab.Check(t, err)
-	r.kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
-	lab.Check(t, os.WriteFile(r.kubeconfig, cluster.KubeconfigFor(credentials), 0o600))
+	r.kubeconfig = cluster.WriteKubeconfig(t, credentials)
 	return r
 }
 

@@ -104,30 +104,39 @@ func (n *GuestNode) CutOff(server string) (func() error, error) {
 // Footprint is what the agent and its children take together.
 type Footprint struct {
 	Processes, Threads, PSSKiB, AgentRSSKiB int
-	// CPU is the time that the threads which are still there have run.
-	CPU time.Duration
+	// AnonymousKiB is the part of the PSS that the kernel cannot take back. The rest is clean pages of the program.
+	AnonymousKiB int
+	// CPU is the time that the threads which are still there have run, and AgentCPU that without the children's.
+	CPU, AgentCPU time.Duration
 }
 
 // Footprint measures every process of the agent's program.
 func (n *GuestNode) Footprint(ctx context.Context) (Footprint, error) {
 	out, err := n.Run(ctx, `for p in /proc/[0-9]*; do
 	[ "$p/exe" -ef `+GuestProgram+` ] || continue
-	grep -HE '^(Threads|Pss|Rss):' $p/status $p/smaps_rollup || true
-	sed 's/^/ran /' $p/task/*/schedstat || true
+	grep -HE '^(Threads|Pss|Rss|Anonymous):' $p/status $p/smaps_rollup || true
+	sed "s|^|$p/ran: |" $p/task/*/schedstat || true
 done`)
 	var total Footprint
 	for line := range strings.Lines(out) {
 		fields := strings.Fields(line)
 		value, _ := strconv.Atoi(fields[1])
-		switch label := fields[0]; {
+		label := fields[0]
+		isAgent := strings.HasPrefix(label, fmt.Sprintf("/proc/%d/", n.PID))
+		switch {
 		case strings.HasSuffix(label, "Threads:"):
 			total.Processes++
 			total.Threads += value
-		case label == "ran":
+		case strings.HasSuffix(label, "ran:"):
 			total.CPU += time.Duration(value)
+			if isAgent {
+				total.AgentCPU += time.Duration(value)
+			}
+		case strings.HasSuffix(label, "Anonymous:"):
+			total.AnonymousKiB += value
 		case strings.HasSuffix(label, "Pss:"):
 			total.PSSKiB += value
-		case strings.HasPrefix(label, fmt.Sprintf("/proc/%d/", n.PID)):
+		case isAgent:
 			total.AgentRSSKiB = value
 		}
 	}

@@ -10,8 +10,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -53,9 +51,7 @@ func (r rig) newMeteredTeam(name string) meteredTeam {
 	}
 	tenant, err := shared.User("tenant")
 	r.must(err)
-	kubeconfig := filepath.Join(r.TempDir(), "kubeconfig")
-	r.must(os.WriteFile(kubeconfig, cluster.KubeconfigFor(tenant), 0o600))
-	return meteredTeam{r, name, kubeconfig}
+	return meteredTeam{r, name, cluster.WriteKubeconfig(r, tenant)}
 }
 
 // claimWith makes a claim, and a class of the same name for it.

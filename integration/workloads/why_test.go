@@ -5,8 +5,6 @@ package workloads
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -46,7 +44,5 @@ func (s site) viewerOf(t *testing.T, namespace string) string {
   subjects: [{kind: ServiceAccount, namespace: %[1]s, name: viewer}]}`, namespace))
 	token, err := s.ServiceAccount(namespace, "viewer", "")
 	lab.Check(t, err)
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	lab.Check(t, os.WriteFile(path, cluster.KubeconfigFor(token), 0o600))
-	return path
+	return cluster.WriteKubeconfig(t, token)
 }
