@@ -27,7 +27,7 @@ export RESULTS ?= .cache/results
 # The lab needs root. Root keeps its own build cache, and only reads the user's modules.
 AS_ROOT = $(if $(filter 0,$(shell id -u)),env,sudo env "PATH=$$PATH" "GOFLAGS=$$GOFLAGS" CGO_ENABLED=0 \
 	GOMODCACHE=$(shell go env GOMODCACHE) LUSTRE_DIST=$(LUSTRE_DIST) LAB_CACHE=$(LAB_CACHE) \
-	KUBERNETES_VERSION=$(KUBERNETES_VERSION) RESULTS=$(RESULTS) RESUME=$(RESUME))
+	KUBERNETES_VERSION=$(KUBERNETES_VERSION) RESULTS=$(RESULTS) RESUME=$(RESUME) JOBS=$(JOBS))
 
 .PHONY: help build clean tools test test-unit test-race test-cluster test-kernel test-lustre need-lustre demo lint generate check-generated
 .PHONY: playground playground-break playground-heal check-api image push dist release check-release
@@ -85,7 +85,7 @@ test-cluster: tools ## Run only the packages that start a control plane; KUBERNE
 test-kernel: tools ## Run the tests that boot a kernel in QEMU
 	$(AS_ROOT) scripts/test-tier.sh kernel -p 2 -timeout 30m $(TESTFLAGS)
 
-test-lustre: need-lustre tools ## Run the tests on real Lustre, from LUSTRE_DIST; RESUME=1 skips those that have passed
+test-lustre: need-lustre tools ## Run the tests on real Lustre, from LUSTRE_DIST, JOBS at a time; RESUME=1 skips those that have passed
 	scripts/install-programs.sh cosign syft krew
 ifneq ($(findstring -run,$(TESTFLAGS)),)
 	$(AS_ROOT) scripts/test-tier.sh lustre -p 1 -timeout 3h $(TESTFLAGS)

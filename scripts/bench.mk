@@ -1,7 +1,7 @@
 ##@ Benchmarks (docs/performance.md; give them an idle machine)
 
-FLEET_NODES ?= 100 1000
-FLEET_STEADY ?= 1m
+FLEET_NODES ?= 100 1000 5000
+FLEET_STEADY ?= 30s
 HEALTH_ROWS ?= Outage|FalseAlarms|Pair|IdleOST
 HEALTH_RUNS ?= 5
 HEALTH_STRESS ?= 20m
@@ -23,7 +23,7 @@ bench: ## Run them all, those on real Lustre only if LUSTRE_DIST is set; RESUME=
 	@{ \
 		for target in $(BENCH_PARTS); do echo "$$target make --no-print-directory $$target"; done; \
 		for row in $(HEALTH_PARTS); do echo "bench-health/$$row make --no-print-directory bench-health HEALTH_ROWS=$$row"; done; \
-	} | scripts/run-parts.sh $@
+	} | JOBS=1 scripts/run-parts.sh $@
 	@$(if $(LUSTRE_DIST),,echo 'NOTE: $(LUSTRE_BENCHMARKS) did NOT run, because LUSTRE_DIST is not set.')
 
 bench-idle: tools ## Weigh an idle agent on a simulated node, with and without a cluster
