@@ -35,21 +35,28 @@ func (s *site) setMaintenance(t *testing.T, on bool) {
 }
 
 // podEndsAndChildStays replaces the agent while the kernel holds one of its children, which must be in a control group
-// that matches the pattern. A lookup that hangs can be killed. An unmount with unwritten data cannot, so that is the call to get stuck.
+// that matches the pattern. A lookup that hangs can be killed. The flush before an unmount cannot, so that is the call
+// to get stuck. The agent flushes only while the servers answer, so this one does, but sits on every write.
 func (s *site) podEndsAndChildStays(t *testing.T, server *lab.Server, group string) {
-	s.node.Sh(t, "exec 3>/mnt/lustre/scratch/file; echo first >&3; sync /mnt/lustre/scratch/file; echo second >&3")
-	heal := s.Lab.Fault(t, lab.Fault{Kind: lab.Blackhole, Server: server.Addr(), Client: s.node.Addr()})
+	// The first write gets the client its grant, without which it would not cache the second.
+	s.node.Sh(t, "echo first >%s/file; sync %[1]s/file", scratchRoot)
+	// 0x214 is OBD_FAIL_OST_BRW_PAUSE_BULK, and fail_val is the pause in seconds.
+	server.Sh(t, "lctl set_param fail_val=600 fail_loc=0x214")
+	s.node.Sh(t, "echo second >>%s/file", scratchRoot)
 	s.setMaintenance(t, true)
 	stuck := s.node.Await(t, `for pid in $(ps -C lustre-agent-io -o pid=); do
-	grep -qs cleanup_mnt /proc/$pid/stack && grep -qx %s /proc/$pid/cgroup && echo $pid
+	grep -qs sync_filesystem /proc/$pid/stack && grep -qx %s /proc/$pid/cgroup && echo $pid
 done | grep .`, lab.Quote(group))
 	s.RestartAgent(t, s.node.Name)
-	if stack := s.node.Sh(t, "cat /proc/%s/stack /proc/%[1]s/cgroup", stuck); !strings.Contains(stack, "cleanup_mnt") {
+	if stack := s.node.Sh(t, "cat /proc/%s/stack /proc/%[1]s/cgroup", stuck); !strings.Contains(stack, "sync_filesystem") {
 		t.Errorf("the child is no longer stuck, so nothing was proved:\n%s", stack)
 	} else {
 		t.Log(stack)
 	}
-	heal()
+	server.Sh(t, "lctl set_param fail_loc=0")
 	s.setMaintenance(t, false)
 	s.awaitShown(t, scratchLabel+"=ready")
+	if got := s.node.Sh(t, "sync %s/file; cat %[1]s/file", scratchRoot); got != "first\nsecond" {
+		t.Errorf("the file has %q; want both lines", got)
+	}
 }
