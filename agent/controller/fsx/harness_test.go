@@ -227,6 +227,10 @@ func (w *world) events() string {
 	check(w.t, w.List(context.Background(), &events))
 	var text strings.Builder
 	for _, e := range events.Items {
+		// Kubernetes's own controller may see a new claim before its class, and then warns once that there is none.
+		if e.Source.Component == "persistentvolume-controller" && strings.HasPrefix(e.Message, "storageclass.storage.k8s.io ") {
+			continue
+		}
 		fmt.Fprintf(&text, "%s %s %s: %s\n", e.InvolvedObject.Kind, e.Type, e.Reason, e.Message)
 	}
 	return text.String()
