@@ -86,9 +86,9 @@ func KubeconfigFor(config *rest.Config) []byte {
 kind: Config
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: test}}]
-clusters: [{name: test, cluster: {server: %q, certificate-authority-data: %q}}]
+clusters: [{name: test, cluster: {server: %q, tls-server-name: %q, certificate-authority-data: %q}}]
 users: [{name: test, user: {client-certificate-data: %q, client-key-data: %q, token: %q}}]
-`, config.Host, encode(config.CAData), encode(config.CertData), encode(config.KeyData), config.BearerToken)
+`, config.Host, config.ServerName, encode(config.CAData), encode(config.CertData), encode(config.KeyData), config.BearerToken)
 }
 
 // WriteKubeconfig returns the path of a file with [KubeconfigFor], which lasts as long as the test.

@@ -9,7 +9,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -76,13 +75,6 @@ func TestSchedulingByLabelOnAKarpenterNodeIsWarnedOf(t *testing.T) {
 	awaitOverview(t, "Karpenter", false)
 }
 
-func writeKubeconfig(t *testing.T, content []byte) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "kubeconfig")
-	check(t, os.WriteFile(path, content, 0o600))
-	return path
-}
-
 func simulatedAgent(t *testing.T, node, kubeconfig, listen string) *exec.Cmd {
 	t.Helper()
 	return exec.Command(build(t, "lustre-agent"), "run", "--simulate-dir", t.TempDir(),
@@ -100,8 +92,8 @@ func TestAProxyDoesNotComeBetweenAPodAndTheAPIServer(t *testing.T) {
 		"KUBERNETES_SERVICE_HOST="+serviceHost, "KUBERNETES_SERVICE_PORT="+server.Port())
 	config := rest.CopyConfig(control.Config)
 	config.Host = "https://" + net.JoinHostPort(serviceHost, server.Port())
-	kubeconfig := writeKubeconfig(t, bytes.Replace(cluster.KubeconfigFor(config),
-		[]byte("{server:"), []byte("{tls-server-name: kubernetes.default.svc, server:"), 1))
+	config.ServerName = "kubernetes.default.svc"
+	kubeconfig := cluster.WriteKubeconfig(t, config)
 	node, fs := create(t, newNode("proxied")), create(t, newFileSystem("scratch"))
 
 	t.Run("the agent", func(t *testing.T) {
@@ -126,7 +118,7 @@ func TestATakenPortIsNamed(t *testing.T) {
 	address := other.Listener.Addr().(*net.TCPAddr)
 	node := create(t, newNode("crowded"))
 	create(t, newFileSystem("scratch"))
-	startProgram(t, simulatedAgent(t, node.Name, writeKubeconfig(t, cluster.KubeconfigFor(agentConfig)), address.String()))
+	startProgram(t, simulatedAgent(t, node.Name, cluster.WriteKubeconfig(t, agentConfig), address.String()))
 
 	awaitReason(t, node, snapshot.Mounted)
 	warning := fmt.Sprintf("port %d is taken on crowded", address.Port)
