@@ -2,11 +2,8 @@ package fleet
 
 import (
 	"bytes"
-	"fmt"
 	"os/exec"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/lustre-agent/lustre-agent/integration/cluster"
 	"github.com/lustre-agent/lustre-agent/integration/lab"
@@ -27,17 +24,13 @@ func startBystander(b *testing.B) (stop func() measure.Series) {
 	input, err := cmd.StdinPipe()
 	check(b, err)
 	startProgram(b, cmd)
-	return func() (reads measure.Series) {
+	return func() measure.Series {
 		check(b, input.Close())
 		if err := cmd.Wait(); err != nil {
 			b.Fatalf("a bystander was not served: %v", err)
 		}
-		for line := range strings.Lines(output.String()) {
-			var took time.Duration
-			_, err := fmt.Sscan(line, &took)
-			check(b, err)
-			reads.Add(took)
-		}
+		reads, err := measure.ParseDurations(output.String())
+		check(b, err)
 		return reads
 	}
 }

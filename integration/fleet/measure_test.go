@@ -75,20 +75,14 @@ func trackPeakRate(b *testing.B, agents []*scriptedAgent, peak *int64) (stop fun
 		return writes
 	}
 	last := total()
-	return every(b, time.Second, func(context.Context) {
-		now := total()
-		*peak, last = max(*peak, now-last), now
-	})
-}
-
-func every(b *testing.B, interval time.Duration, work func(context.Context)) (stop func()) {
 	return background(b, func(ctx context.Context) {
-		for tick := time.Tick(interval); ; {
+		for tick := time.Tick(time.Second); ; {
 			select {
 			case <-ctx.Done():
 				return
 			case <-tick:
-				work(ctx)
+				now := total()
+				*peak, last = max(*peak, now-last), now
 			}
 		}
 	})

@@ -4,12 +4,27 @@ package measure
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
 
 // Series is the samples of one figure, in the order in which they were taken.
 type Series []float64
+
+// ParseDurations reads what a program that times its own work prints: a number of nanoseconds on each line.
+func ParseDurations(text string) (Series, error) {
+	var s Series
+	for line := range strings.Lines(text) {
+		nanoseconds, err := strconv.ParseInt(strings.TrimSpace(line), 10, 64)
+		if err != nil {
+			return nil, fmt.Errorf("read a time in nanoseconds: %w", err)
+		}
+		s.Add(time.Duration(nanoseconds))
+	}
+	return s, nil
+}
 
 // Add takes a duration in as milliseconds.
 func (s *Series) Add(d time.Duration) { *s = append(*s, d.Seconds()*1000) }

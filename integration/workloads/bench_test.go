@@ -3,11 +3,8 @@
 package workloads
 
 import (
-	"fmt"
 	"strconv"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/lustre-agent/lustre-agent/integration/lab"
 	"github.com/lustre-agent/lustre-agent/integration/measure"
@@ -31,13 +28,9 @@ func BenchmarkPodVolumes(b *testing.B) {
 	node := bootPlainNode(b, l, server.Source("bound"))
 	lab.Check(b, node.InstallLustreTools(lab.Context(b)))
 
-	timed := func(args string) (times measure.Series) {
-		for line := range strings.Lines(node.Sh(b, "podvolumes -subdirectory part %s 100", args)) {
-			var took time.Duration
-			_, err := fmt.Sscan(line, &took)
-			lab.Check(b, err)
-			times.Add(took)
-		}
+	timed := func(args string) measure.Series {
+		times, err := measure.ParseDurations(node.Sh(b, "podvolumes -subdirectory part %s 100", args))
+		lab.Check(b, err)
 		return times
 	}
 	emptyCalls, plugin := timed("time-calls"), timed("time")
