@@ -10,6 +10,7 @@ import (
 	v1 "github.com/lustre-agent/lustre-agent/agent/api/v1"
 	"github.com/lustre-agent/lustre-agent/agent/config"
 	"github.com/lustre-agent/lustre-agent/agent/node"
+	"github.com/lustre-agent/lustre-agent/agent/plan"
 	"github.com/lustre-agent/lustre-agent/agent/sim"
 	"github.com/lustre-agent/lustre-agent/agent/state"
 )
@@ -36,7 +37,8 @@ func BenchmarkTurn(b *testing.B) {
 			b.ReportAllocs()
 			for b.Loop() {
 				before := agent.Snapshot()
-				agent.SetUses(nil)
+				// This wakes the loop at once. News of pods would wait for more to gather.
+				agent.SetCrowds(map[string]plan.Crowd{})
 				for agent.Snapshot() == before {
 					runtime.Gosched()
 				}
