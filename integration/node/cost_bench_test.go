@@ -33,6 +33,8 @@ func BenchmarkIO(b *testing.B) {
 		"files":  {script: "mkdir d; touch $(seq -f d/%g 200); rm -r d"},
 	}
 	timeAll := func(into func(*work) *measure.Series) {
+		// A new agent is still busy with its start when it is ready. The pause is the same with the agent off.
+		time.Sleep(5 * time.Second)
 		for _, w := range works {
 			into(w).Time(func() { r.Sh(b, "cd %s; %s", rig.MountRoot("fs"), w.script) })
 		}
