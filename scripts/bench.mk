@@ -14,10 +14,9 @@ LUSTRE_BENCHMARKS := bench-start bench-cost bench-pod-io bench-volumes bench-pre
 experiment = go test -run '^$$' -bench '$(1)' -benchtime 1x -timeout 3h
 on_lustre = $(AS_ROOT) $(call experiment,$(1)) -tags lustre $(2) $(TESTFLAGS)
 
-# Each row of bench-health is a part of its own, since together they take hours.
+# bench-health takes hours, so it is split into parts. Each has its baseline with it.
 BENCH_PARTS = $(PLAIN_BENCHMARKS) $(if $(LUSTRE_DIST),$(filter-out bench-health,$(LUSTRE_BENCHMARKS)))
-HEALTH_PARTS = $(if $(LUSTRE_DIST),Outage FalseAlarms IdleOST \
-	$(addprefix Pair/,FailoverOST BlackholeOST NoAgentOST FailoverMDT BlackholeMDT NoAgentMDT FailoverMGS))
+HEALTH_PARTS = $(if $(LUSTRE_DIST),Outage FalseAlarms IdleOST $(addprefix Pair/,Blackhole FailoverMGS FailoverOST FailoverMDT))
 
 bench: ## Run them all, those on real Lustre only if LUSTRE_DIST is set; RESUME=1 skips those that have passed
 	@{ \

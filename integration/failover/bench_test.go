@@ -35,7 +35,8 @@ func BenchmarkPair(b *testing.B) {
 			continue
 		}
 		x.row("Blackhole"+row.name, row.target, experiment.blackhole)
-		x.withoutAgents().row("NoAgent"+row.name, row.target, func(x experiment) { x.failOverAndBack(row.target) })
+		// With this name, a pattern that chooses the failover also chooses its baseline.
+		x.withoutAgents().row("Failover"+row.name+"NoAgent", row.target, func(x experiment) { x.failOverAndBack(row.target) })
 	}
 }
 
