@@ -24,6 +24,9 @@ const (
 	// takeOverAfter stands for the time that a cluster manager takes to fence a server. It is the same with and without
 	// the agent, since Lustre's own retries slow down as an outage goes on.
 	takeOverAfter = 15 * time.Second
+	// stockPatience is for a client with no agent, which at times takes longer than [lab.Patience] to find that a
+	// blackholed server is back. It is over the longest wait between LNet's pings of a lost peer, 15 minutes.
+	stockPatience = 20 * time.Minute
 )
 
 // BenchmarkPair has the target of each row alone on A, and all others on B.
@@ -80,7 +83,24 @@ func (x experiment) blackhole() {
 	heal := x.lab.Fault(x.t, lab.Fault{Kind: lab.Blackhole, Server: x.pair.A.Addr()})
 	x.timeDetection(time.Now())
 	heal()
+	x.timeReturn(time.Now())
 	x.settle()
+}
+
+// timeReturn waits until the agents' labels are ready, and then until the clients with no agent are back too.
+func (x experiment) timeReturn(healed time.Time) {
+	x.await("recovered", func(s subject) bool { return !s.hasAgent || s.signal.Good() })
+	x.add("healed to ready", "the last agent", time.Since(healed))
+	isAway := func(s subject) bool { return !s.signal.Good() }
+	for time.Since(healed) < stockPatience {
+		written, err := x.witness.SyncedAfter(healed)
+		if err == nil && !slices.ContainsFunc(x.subjects, isAway) {
+			x.add("healed to written", "witness", written.Sub(healed))
+			return
+		}
+		time.Sleep(time.Second)
+	}
+	x.t.Fatalf("%v after the blackhole ended, the witness or another client with no agent is not back", stockPatience)
 }
 
 // timeDetection waits for the agents to turn. It gives the busy stock clients a minute; idle ones may never turn.
