@@ -24,8 +24,8 @@ const (
 	// takeOverAfter stands for the time that a cluster manager takes to fence a server. It is the same with and without
 	// the agent, since Lustre's own retries slow down as an outage goes on.
 	takeOverAfter = 15 * time.Second
-	// stockPatience is for a client with no agent, which at times takes longer than [lab.Patience] to find that a
-	// blackholed server is back. It is over the longest wait between LNet's pings of a lost peer, 15 minutes.
+	// stockPatience is for the witness, whose write at times hangs for longer than [lab.Patience] after a blackhole
+	// has ended. The cause is not known, and some waits are longer still.
 	stockPatience = 20 * time.Minute
 )
 
