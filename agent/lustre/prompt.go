@@ -18,6 +18,9 @@ var (
 	pingCall = isolate.Register("ping-target", func(r targetRequest) (none, error) {
 		return none{}, hostTree().ping(r.Mount, r.Target)
 	}).ReadOnly()
+	resendCall = isolate.Register("resend", func(r targetsRequest) ([]string, error) {
+		return hostTree().resend(r.Mount, r.Targets)
+	})
 )
 
 // Wake has the imports of some OSTs do now what Lustre would do later: an idle one connects, a disconnected one tries
@@ -31,6 +34,12 @@ func (c Clients) Wake(ctx context.Context, m Mount, targets []Import) error {
 func (c Clients) PingTarget(ctx context.Context, m Mount, target Import) error {
 	_, err := pingCall.Do(ctx, c.Pool, m.Instance.name()+" "+target.Target, targetRequest{m, target})
 	return err
+}
+
+// Resend has connected imports send their unanswered requests again, by connecting anew as they would after a timeout.
+// It leaves alone those that have none, and returns the names of the others. It waits for no server.
+func (c Clients) Resend(ctx context.Context, m Mount, targets []Import) ([]string, error) {
+	return resendCall.Do(ctx, c.Pool, m.Instance.name(), targetsRequest{m, targets})
 }
 
 func (t tree) wake(m Mount, targets []Import) error {
@@ -71,4 +80,22 @@ func (t tree) reconnect(m Mount, targets []Import) error {
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+func (t tree) resend(m Mount, targets []Import) (resent []string, err error) {
+	var errs []error
+	for _, target := range targets {
+		text, _ := t.readFile(m.dir(target) + "import")
+		details := parseImport(text)
+		if details.state != Full || parseRequests(target.Kind, "", text).InFlight <= 0 {
+			continue
+		}
+		server := cmp.Or(t.label(m, target), details.current)
+		if err := t.writeFile(m.dir(target)+"import", "connection="+server.String()); err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		resent = append(resent, target.Target)
+	}
+	return resent, errors.Join(errs...)
 }

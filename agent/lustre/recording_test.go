@@ -108,6 +108,37 @@ func TestReconnectNeverTouchesAWorkingImport(t *testing.T) {
 	})
 }
 
+func TestResendTouchesOnlyAConnectedImportThatAwaitsAnAnswer(t *testing.T) {
+	for _, tt := range []struct {
+		state, inFlight string
+		want            bool
+	}{
+		{"FULL", "1", true},
+		{"FULL", "0", false},
+		{"CONNECTING", "1", false},
+		{"REPLAY_WAIT", "3", false},
+	} {
+		t.Run(tt.state+" with "+tt.inFlight, func(t *testing.T) {
+			eachRecording(t, func(t *testing.T, r recorded) {
+				target := r.targets(r.mount.Instance)[2]
+				file := r.mount.dir(target) + "import"
+				text, _ := r.readFile(file)
+				text = strings.NewReplacer("state: FULL", "state: "+tt.state, "state: IDLE", "state: "+tt.state,
+					"inflight: 0", "inflight: "+tt.inFlight).Replace(text)
+				r.put(t, file, text)
+
+				resent, err := r.resend(r.mount, []Import{target})
+
+				text, _ = r.readFile(file)
+				written, named := text == "connection=10.77.0.3@tcp", slices.Contains(resent, target.Target)
+				if err != nil || written != tt.want || named != tt.want {
+					t.Errorf("resend = %q, %v, and the import file holds %.30q; want a new connection: %v", resent, err, text, tt.want)
+				}
+			})
+		})
+	}
+}
+
 func (r recorded) tuneOne(m Mount, name, value string) Outcome {
 	return r.tune(Tuning{Mount: m, Settings: []Setting{{Name: name, Value: value}}})[0]
 }

@@ -54,6 +54,7 @@ func (o Options) hostFor(p purpose) execute.Host {
 		Clients:       o.Host.Clients,
 		NFS:           o.Host.NFS,
 		Rules:         execute.RulesOf(o.Host.Network),
+		Resender:      execute.ResenderOf(o.Host.Clients),
 		Targets:       execute.TargetsOf(o.Host.Clients),
 		Peers:         execute.PeersOf(o.Host.Network),
 		BoundShutdown: o.Host.BoundShutdown,

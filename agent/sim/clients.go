@@ -48,11 +48,14 @@ func (c clients) Identify(ctx context.Context, handle lustre.Mount, _ []lustre.I
 }
 
 func (c clients) Read(ctx context.Context, handle lustre.Mount, detailed bool) (lustre.Client, error) {
-	return call(ctx, c.process, CallRead, handle.Path, onInstance(handle.Instance, func(_ *State, m *Mount) (client lustre.Client) {
+	return call(ctx, c.process, CallRead, handle.Path, onInstance(handle.Instance, func(s *State, m *Mount) (client lustre.Client) {
 		for _, imp := range m.Imports {
 			imp.Servers = slices.Clone(imp.Servers)
 			if len(imp.Servers) == 0 {
 				imp.Servers = []nid.NID{imp.Server}
+			}
+			if s.Lockdown {
+				imp.Servers = nil
 			}
 			client.Imports = append(client.Imports, imp.Import)
 		}

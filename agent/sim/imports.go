@@ -35,6 +35,8 @@ type Import struct {
 	Home string
 	// UsedAt is when it last had a reply, and TriedAt when it last tried to connect.
 	UsedAt, TriedAt time.Time
+	// RequestLost means that a job's request was in a socket that was ended. Only a new connection sends it again.
+	RequestLost bool `json:",omitempty"`
 }
 
 // Placement is where a target runs.
@@ -133,6 +135,7 @@ func (s *State) try(imp *Import, server nid.NID, now time.Time) {
 	wasConnected := !imp.CutAt.IsZero()
 	imp.Server = server
 	imp.TriedAt = now
+	imp.RequestLost = false
 	imp.BackAt = time.Time{}
 	switch recovering := s.Targets[imp.Target].Recovering; {
 	case !s.reaches(server.Host) && len(imp.Servers) > 1, s.Outages[server.Host] == Overloaded:
@@ -215,6 +218,21 @@ func (c clients) PingTarget(ctx context.Context, handle lustre.Mount, target lus
 		return err
 	}
 	return syscall.ENOTCONN
+}
+
+// Resend is what [lustre.Clients.Resend] does.
+func (c clients) Resend(ctx context.Context, handle lustre.Mount, targets []lustre.Import) ([]string, error) {
+	var resent []string
+	resend := onImports(handle, targets, func(s *State, imp *Import, _ lustre.Import) {
+		if imp.State == lustre.Full && imp.RequestLost && !s.Lockdown {
+			s.try(imp, imp.Server, time.Now())
+			resent = append(resent, imp.Target)
+		}
+	})
+	if err := do(ctx, c.process, "resend", handle.Instance.ID, resend); err != nil {
+		return nil, err
+	}
+	return resent, nil
 }
 
 // Pass has a connected or disconnected import try the named server. An idle one only notes it.

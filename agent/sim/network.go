@@ -13,6 +13,7 @@ import (
 	"github.com/lustre-agent/lustre-agent/agent/lnet"
 	"github.com/lustre-agent/lustre-agent/agent/lustre"
 	"github.com/lustre-agent/lustre-agent/agent/nid"
+	"github.com/lustre-agent/lustre-agent/agent/snapshot"
 )
 
 // network has one link, eth0, with a route to everywhere.
@@ -195,7 +196,20 @@ func (n network) Revive(lnet.Link) error {
 	return n.Change(func(s *State) { s.LinkGivenUp = false })
 }
 
-func (network) ResetStalled(netip.AddrPort) error { return nil }
+// ResetStalled assumes the worst: each busy import that is connected to the server had a request in a stalled socket.
+func (n network) ResetStalled(server netip.AddrPort) error {
+	return n.Change(func(s *State) {
+		for _, m := range s.allMounts() {
+			for i := range m.Imports {
+				imp := &m.Imports[i]
+				carriesWork := imp.State == lustre.Full && imp.Kind != snapshot.MGS && s.isBusy(m.SuperblockID())
+				if carriesWork && imp.Server.Host == server.Addr().String() {
+					imp.RequestLost = true
+				}
+			}
+		}
+	})
+}
 
 func (n network) PortHolder(uint16) string {
 	if taken, _ := ask(n.Node, func(s *State) (bool, error) { return s.PortTaken, nil }); taken {

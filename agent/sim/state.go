@@ -35,6 +35,8 @@ type State struct {
 	Targets map[string]Placement `json:",omitempty"`
 	// SecondRails maps a server's address to another that it has.
 	SecondRails map[string]string `json:",omitempty"`
+	// Lockdown closes the imports' files, as it does with Lustre 2.17: their servers are not listed, and they cannot resend.
+	Lockdown bool `json:",omitempty"`
 	// ProjectRoots gives each mount's root a project ID.
 	ProjectRoots bool `json:",omitempty"`
 	// Absent lists what the servers do not have, as "fsname", "fsname/subdirectory" or a network such as "tcp1".

@@ -46,6 +46,7 @@ func TestPair(t *testing.T) {
 		{"PowerCycleWithThePartnerDead", scene.powerCycleWithThePartnerDead},
 		{"SecondMDTMoves", scene.secondMDTMoves},
 		{"ServerReturnsEmpty", scene.serverReturnsEmpty},
+		{"ShortBlackholeOnABusyNode", scene.shortBlackholeOnABusyNode},
 		{"MGSMoves", scene.mgsMoves},
 		{"MGSLosesPower", scene.mgsLosesPower},
 		{"Failback", scene.failback},

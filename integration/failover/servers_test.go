@@ -152,3 +152,33 @@ func (s scene) ostsUnmountedOnLiveServers() {
 	lab.Check(s.t, s.pair.FailBack(lab.Context(s.t)))
 	s.awaitTheEnd(stories)
 }
+
+// A blackhole that is shorter than Lustre's timeouts leaves the imports connected. The agent ends the stalled sockets,
+// and the writes in them are lost. Steady I/O to another server keeps Lustre from ever timing those writes out.
+func (s scene) shortBlackholeOnABusyNode() {
+	s.begin("OST0000")
+	write := func(c client, target string, every time.Duration) *rig.Writer {
+		file := rig.PlaceFile(s.t, s.busy.guest.Guest, rig.MountRoot(ha)+"/rewritten-by-"+c.guest.Name, target)
+		return rig.StartWriter(s.t, s.lab, c.guest.Guest, every, file)
+	}
+	var cutOff []*rig.Writer
+	for _, c := range []client{s.busy, s.idle} {
+		cutOff = append(cutOff, write(c, "OST0000", time.Second))
+		write(c, "OST0001", 100*time.Millisecond)
+	}
+
+	for range 3 {
+		heal := s.lab.Fault(s.t, lab.Fault{Kind: lab.Blackhole, Server: s.pair.A.Addr()})
+		time.Sleep(9 * time.Second)
+		heal()
+		for _, writer := range cutOff {
+			writer.Await(s.t)
+		}
+		s.awaitAll(rig.Ready)
+	}
+	for _, writer := range cutOff {
+		if failures := writer.Failures(); failures > 0 {
+			s.t.Errorf("%d writes to %s failed", failures, writer.Paths[0])
+		}
+	}
+}

@@ -62,6 +62,8 @@ type Ping struct {
 	Address netip.AddrPort
 	// NeedsSocket withholds the ping unless LNet has a TCP connection to the server already.
 	NeedsSocket bool
+	// KeepSockets leaves a lost server's stalled sockets to TCP's back-off. Otherwise they are ended once its port is open.
+	KeepSockets bool
 }
 
 // PingDeadline leaves a child time to start before a ping counts as missed.
@@ -136,6 +138,19 @@ type MountTarget struct {
 // TargetsPinged is the result of [PingTargets].
 type TargetsPinged struct{ Replied []MountTarget }
 
+// Resend has connected imports send their unanswered requests again. It waits for no server. Its result is [Resent].
+type Resend struct {
+	FileSystem string
+	Mount      lustre.Mount
+	Targets    []lustre.Import
+}
+
+// Resent is the result of [Resend].
+type Resent struct {
+	// NotTried are the targets that are still to be done, because this node could not make the call.
+	NotTried []lustre.Import
+}
+
 // PassNotices hands the MGS's word of restarted targets to their imports. Its result is [Done].
 type PassNotices struct{ Notices []lustre.Notice }
 
@@ -155,6 +170,7 @@ func (ReadSockets) Limit() time.Duration { return shortLimit }
 func (AskSpace) Limit() time.Duration    { return health.LookupTimeout }
 func (Prompt) Limit() time.Duration      { return shortLimit }
 func (PingTargets) Limit() time.Duration { return health.LookupTimeout }
+func (Resend) Limit() time.Duration      { return shortLimit }
 func (PassNotices) Limit() time.Duration { return shortLimit }
 func (ScanTasks) Limit() time.Duration   { return shortLimit }
 
@@ -164,4 +180,5 @@ func (Pinged) isResult()        {}
 func (SocketsRead) isResult()   {}
 func (SpaceTold) isResult()     {}
 func (TargetsPinged) isResult() {}
+func (Resent) isResult()        {}
 func (TasksScanned) isResult()  {}

@@ -82,6 +82,8 @@ func (e Executor) Do(ctx context.Context, a action.Action) action.Result {
 		return action.Done{Err: probes.prompt(ctx, a)}
 	case action.PingTargets:
 		return probes.pingTargets(ctx, a)
+	case action.Resend:
+		return probes.resend(ctx, a)
 	case action.PassNotices:
 		return action.Done{Err: probes.passNotices(ctx, a)}
 	case action.ScanTasks:

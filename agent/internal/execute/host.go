@@ -24,6 +24,7 @@ type Host struct {
 	Mounts    Mounts
 	Clients   Clients
 	Rules     Rules
+	Resender  Resender
 	NFS       NFS
 	// Targets and Peers only ask, so a host that may not be changed keeps them. See [TargetsOf] and [PeersOf].
 	Targets Targets
@@ -74,6 +75,19 @@ func RulesOf(network Network) Rules {
 		return rules
 	}
 	return observedRules{}
+}
+
+// Resender has imports send their unanswered requests again, as [lustre.Clients] does.
+type Resender interface {
+	Resend(ctx context.Context, m lustre.Mount, targets []lustre.Import) (resent []string, err error)
+}
+
+// ResenderOf returns clients' own way to resend. For those that have none, it returns one that refuses.
+func ResenderOf(clients Clients) Resender {
+	if resender, has := clients.(Resender); has {
+		return resender
+	}
+	return observedResender{}
 }
 
 // Mounts reads and changes the mount table and the directories beneath, as [mount.Mounts] does.

@@ -19,6 +19,7 @@ func ObserveOnly(h Host) Host {
 	h.Modules = observedModules{h.Modules}
 	h.Network = observedNetwork{h.Network}
 	h.Rules = observedRules{}
+	h.Resender = observedResender{}
 	h.Mounts = observedMounts{h.Mounts}
 	h.Clients = observedClients{h.Clients}
 	h.BoundShutdown = func(context.Context, bool) error { return errRefused }
@@ -60,6 +61,12 @@ type observedRules struct{}
 
 func (observedRules) AddPreference(context.Context, nid.Net) error    { return errRefused }
 func (observedRules) DeletePreference(context.Context, nid.Net) error { return errRefused }
+
+type observedResender struct{}
+
+func (observedResender) Resend(context.Context, lustre.Mount, []lustre.Import) ([]string, error) {
+	return nil, errRefused
+}
 
 type observedMounts struct{ Mounts }
 

@@ -91,6 +91,17 @@ func (e probeExecutor) pingTargets(ctx context.Context, a action.PingTargets) (p
 	return pinged
 }
 
+func (e probeExecutor) resend(ctx context.Context, a action.Resend) action.Resent {
+	resent, err := e.Host.Resender.Resend(ctx, a.Mount, a.Targets)
+	if len(resent) > 0 || err != nil && !refused(err) {
+		e.Log.Info("had unanswered requests sent again", "stage", a.FileSystem, "targets", health.List(resent), "error", err)
+	}
+	if errors.Is(err, isolate.ErrNoChild) || errors.Is(err, isolate.ErrBusy) {
+		return action.Resent{NotTried: a.Targets}
+	}
+	return action.Resent{}
+}
+
 func (e probeExecutor) passNotices(ctx context.Context, a action.PassNotices) error {
 	err := e.Host.Clients.Pass(ctx, a.Notices)
 	if !refused(err) {
@@ -152,8 +163,10 @@ func (e probeExecutor) dialThenPing(ctx context.Context, a action.Ping) action.P
 	if port != lnet.PortOpen {
 		return action.Pinged{Port: port}
 	}
-	if err := e.Host.Network.ResetStalled(a.Address); err != nil {
-		e.Log.Debug("stalled connections stay", "server", a.Server, "cause", err)
+	if !a.KeepSockets {
+		if err := e.Host.Network.ResetStalled(a.Address); err != nil {
+			e.Log.Debug("stalled connections stay", "server", a.Server, "cause", err)
+		}
 	}
 	if a.Method == action.DialOnly || e.mustWithhold(a) {
 		return action.Pinged{Withheld: true, Port: port}

@@ -98,6 +98,7 @@ const (
 	askSpace
 	prompt
 	pingTargets
+	resend
 	ping
 	readSockets
 	passNotices
@@ -278,6 +279,8 @@ func (m *Monitor) Apply(clock decide.Clock, id ProbeID, result action.Result) (o
 		m.afterLookup(clock, w, result)
 	case action.SpaceTold:
 		m.afterSpace(clock.Now, w, result)
+	case action.Resent:
+		w.afterResend(clock, result)
 	}
 	return out
 }

@@ -57,6 +57,7 @@ func (m *Monitor) Schedule(in Input, interests []Interest) (out Decision) {
 			continue
 		}
 		s.readImports(w)
+		s.resendRequests(w)
 		if w.isMounted() && w.instance.ID != "" && len(w.client.Imports) > 0 {
 			s.offerLookup(w)
 			s.offerSpace(w)
@@ -231,6 +232,7 @@ func (s *scheduler) send(c candidate) {
 	case ping:
 		probe := c.server.startPing(s.in.Now, s.in.Port)
 		probe.NeedsSocket = c.server.mayCrashKernel(s.in, s.started, s.linkFaultAt)
+		probe.KeepSockets = c.server.Lost && s.mustKeepSockets(c.server)
 		if probe.NeedsSocket && c.server.Lost && c.server.inUse {
 			// Its targets are asked instead, once the port is open.
 			probe.Method = action.DialOnly

@@ -40,6 +40,8 @@ type target struct {
 	wakingUntil time.Time
 	// wokenAt is when the agent woke the idle import. It is zero once there is a sign that a job uses the connection.
 	wokenAt time.Time
+	// mayHaveLostRequests means that the import has stayed connected through a loss.
+	mayHaveLostRequests bool
 
 	// newsAt is when something gave a reason to ask the target. It is pending until the next prompt.
 	newsAt     time.Time
@@ -183,6 +185,7 @@ func (t *target) noteVerdict(now time.Time, state snapshot.TargetState) (newlyLo
 	if newlyLost {
 		t.lostAt = now
 	}
+	t.mayHaveLostRequests = t.carriesWork() && (t.mayHaveLostRequests || t.isLost())
 	return newlyLost
 }
 

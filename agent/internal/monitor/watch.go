@@ -52,6 +52,8 @@ type watch struct {
 	evictedBy string
 	// needs are the servers of the targets.
 	needs []serverNeed
+	// nextResendAt spaces out the tries at a resend that this node could not start.
+	nextResendAt time.Time
 
 	lookupBegun    time.Time
 	lookupFailures int
