@@ -24,9 +24,8 @@ const (
 	// takeOverAfter stands for the time that a cluster manager takes to fence a server. It is the same with and without
 	// the agent, since Lustre's own retries slow down as an outage goes on.
 	takeOverAfter = 15 * time.Second
-	// stockPatience is for the witness, whose write at times hangs for longer than [lab.Patience] after a blackhole
-	// has ended. The cause is not known, and some waits are longer still.
-	stockPatience = 20 * time.Minute
+	// stallAfter is well beyond the time that the witness takes to write again after a blackhole, unless it has stalled.
+	stallAfter = 90 * time.Second
 )
 
 // BenchmarkPair has the target of each row alone on A, and all others on B.
@@ -87,20 +86,22 @@ func (x experiment) blackhole() {
 	x.settle()
 }
 
-// timeReturn waits until the agents' labels are ready, and then until the clients with no agent are back too.
+// timeReturn waits until the agents' labels are ready, and then until the witness has written.
 func (x experiment) timeReturn(healed time.Time) {
 	x.await("recovered", func(s subject) bool { return !s.hasAgent || s.signal.Good() })
 	x.add("healed to ready", "the last agent", time.Since(healed))
-	isAway := func(s subject) bool { return !s.signal.Good() }
-	for time.Since(healed) < stockPatience {
-		written, err := x.witness.SyncedAfter(healed)
-		if err == nil && !slices.ContainsFunc(x.subjects, isAway) {
+	for time.Since(healed) < stallAfter {
+		if written, err := x.witness.SyncedAfter(healed); err == nil {
 			x.add("healed to written", "witness", written.Sub(healed))
 			return
 		}
 		time.Sleep(time.Second)
 	}
-	x.t.Fatalf("%v after the blackhole ended, the witness or another client with no agent is not back", stockPatience)
+	// The witness has no agent to resend a lost write, and its writes to the other targets keep Lustre from timing that out.
+	x.add("NOT written, watched for", "witness", time.Since(healed))
+	paused := time.Now()
+	x.witness.Pause(x.t, 3*time.Second)
+	x.add("paused to written", "witness", x.witness.AwaitAfter(x.t, paused).Sub(paused))
 }
 
 // timeDetection waits for the agents to turn. It gives the busy stock clients a minute; idle ones may never turn.

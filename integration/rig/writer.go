@@ -101,6 +101,12 @@ func (w *Writer) listen() {
 // Stop ends the writer. It does not wait for that.
 func (w *Writer) Stop() { w.conn.Close() }
 
+// Pause stops every writer in the guest for a while. Writes that have begun go on.
+func (w *Writer) Pause(t testing.TB, length time.Duration) {
+	t.Helper()
+	w.guest.Sh(t, "kill -STOP $(pidof writer); sleep %g; kill -CONT $(pidof writer)", length.Seconds())
+}
+
 // Failures counts the writes that ended with an error. The errors are on the guest's console.
 func (w *Writer) Failures() int {
 	w.mu.Lock()
