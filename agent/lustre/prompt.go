@@ -55,6 +55,11 @@ func (t tree) ping(m Mount, target Import) error {
 	return err
 }
 
+// connect has an import make a new connection to a server. It drops any that the import has.
+func (t tree) connect(m Mount, target Import, server nid.NID) error {
+	return t.writeFile(m.dir(target)+"import", "connection="+server.String())
+}
+
 // reconnect has each target try the server that it is given or, with none, the one that it tried last.
 func (t tree) reconnect(m Mount, targets []Import) error {
 	var errs []error
@@ -72,7 +77,7 @@ func (t tree) reconnect(m Mount, targets []Import) error {
 		if state, _ := parseState(history); state != Disconnected {
 			continue
 		}
-		err = t.writeFile(m.dir(target)+"import", "connection="+server.String())
+		err = t.connect(m, target, server)
 		if errors.Is(err, os.ErrPermission) && target.Kind == snapshot.OST {
 			// Lockdown closes the import file of 2.17.
 			err = t.wake(m, []Import{target})
@@ -91,7 +96,7 @@ func (t tree) resend(m Mount, targets []Import) (resent []string, err error) {
 			continue
 		}
 		server := cmp.Or(t.label(m, target), details.current)
-		if err := t.writeFile(m.dir(target)+"import", "connection="+server.String()); err != nil {
+		if err := t.connect(m, target, server); err != nil {
 			errs = append(errs, err)
 			continue
 		}

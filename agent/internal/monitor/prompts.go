@@ -46,7 +46,8 @@ func (p *prompts) add(now time.Time, w *watch, t *target, server nid.NID) {
 		p.mounts = append(p.mounts, action.MountPrompt{FileSystem: w.subject.FileSystem, Mount: w.handle()})
 	}
 	mount := &p.mounts[at]
-	imp := lustre.Import{Target: t.Target, Kind: t.Kind, Index: t.Index, Server: server}
+	imp := t.handle()
+	imp.Server = server
 	if server == (nid.NID{}) {
 		mount.Wake = append(mount.Wake, imp)
 	} else {
@@ -203,8 +204,7 @@ func (s *scheduler) pingTargets() {
 	asked := map[nid.NID][]action.MountTarget{}
 	s.eachTarget(func(w *watch, t *target) {
 		if t.isLost() && t.State == lustre.Full && w.mayBeAsked() && mayAnswer(s.servers.health[t.Server]) {
-			imp := lustre.Import{Target: t.Target, Kind: t.Kind, Index: t.Index}
-			asked[t.Server] = append(asked[t.Server], action.MountTarget{Mount: w.handle(), Target: imp})
+			asked[t.Server] = append(asked[t.Server], action.MountTarget{Mount: w.handle(), Target: t.handle()})
 		}
 	})
 	for _, server := range s.servers.list {

@@ -45,7 +45,7 @@ func (s *scheduler) resendRequests(w *watch) {
 	probe := action.Resend{FileSystem: w.subject.FileSystem, Mount: w.handle()}
 	for _, t := range due {
 		t.mayHaveLostRequests = false
-		probe.Targets = append(probe.Targets, lustre.Import{Target: t.Target, Kind: t.Kind, Index: t.Index})
+		probe.Targets = append(probe.Targets, t.handle())
 	}
 	s.start(w.probe(resend), probe)
 }

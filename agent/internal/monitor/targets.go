@@ -123,6 +123,11 @@ func (t *target) learnServers() {
 	}
 }
 
+// handle is the import as the calls into Lustre need it.
+func (t *target) handle() lustre.Import {
+	return lustre.Import{Target: t.Target, Kind: t.Kind, Index: t.Index}
+}
+
 func (t *target) isLost() bool { return !t.lostAt.IsZero() }
 
 func (t *target) isTroubled() bool { return t.isLost() || !t.troubledAt.IsZero() }
